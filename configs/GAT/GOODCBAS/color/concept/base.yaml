@@ -1,0 +1,14 @@
+# GOOD's settings. The learning rate is the CIA paper's for GAT.
+includes: [../../../base.yaml]
+dataset:
+  dataset_name: GOODCBAS
+  domain: color
+  shift_type: concept
+model:
+  model_layer: 3
+train:
+  max_epoch: 200
+  lr: 0.003
+  mile_stones: [200]
+  train_bs: 1000
+  num_steps: 10

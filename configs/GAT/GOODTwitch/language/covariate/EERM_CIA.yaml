@@ -1,0 +1,5 @@
+# Not tuned: the paper's defaults.
+includes: [base.yaml]
+ood:
+  ood_alg: EERM_CIA
+  ood_param: 0.01

@@ -1,0 +1,15 @@
+# GOOD's settings.
+includes: [../../../base.yaml]
+dataset:
+  dataset_name: GOODHIV
+  domain: scaffold
+  shift_type: concept
+model:
+  model_layer: 3
+train:
+  max_epoch: 300
+  lr: 0.001
+  mile_stones: [150]
+  train_bs: 32
+  val_bs: 256
+  test_bs: 256

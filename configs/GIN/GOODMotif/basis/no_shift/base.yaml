@@ -1,0 +1,15 @@
+# GOOD has no final config for this split.
+includes: [../../../base.yaml]
+dataset:
+  dataset_name: GOODMotif
+  domain: basis
+  shift_type: no_shift
+model:
+  model_layer: 3
+train:
+  max_epoch: 200
+  lr: 0.001
+  mile_stones: [150]
+  train_bs: 32
+  val_bs: 256
+  test_bs: 256

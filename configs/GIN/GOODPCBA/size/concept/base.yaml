@@ -1,0 +1,15 @@
+# GOOD's settings.
+includes: [../../../base.yaml]
+dataset:
+  dataset_name: GOODPCBA
+  domain: size
+  shift_type: concept
+model:
+  model_layer: 5
+train:
+  max_epoch: 200
+  lr: 0.001
+  mile_stones: [150]
+  train_bs: 32
+  val_bs: 4096
+  test_bs: 4096

@@ -1,0 +1,1 @@
+"""Sampling, batching, synthetic datasets and archives. Nothing here needs GOOD."""

@@ -1,0 +1,72 @@
+"""What is known about each dataset without opening it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..errors import unknown
+
+SHIFTS = ("no_shift", "covariate", "concept")
+HELD_OUT = ("id_val", "id_test", "val", "test")
+SPLITS = ("train", *HELD_OUT)
+# The seed of GOOD's own reproduction test. Data never depends on a run's seed.
+GENERATION_SEED = 123
+
+
+@dataclass(frozen=True)
+class DatasetFacts:
+    """``type`` and ``metric`` use GOOD's words. ``source`` is how the data can be had besides the mirror."""
+
+    name: str
+    level: Literal["node", "graph"]
+    domains: tuple[str, ...]
+    kind: Literal["multi-class", "binary", "multi-task", "regression"] = "multi-class"
+    metric: str = "Accuracy"
+    type: str = "real"
+    shifts: tuple[str, ...] = SHIFTS
+    source: Literal["raw data", "offline generator", "memory"] = "raw data"
+
+    @property
+    def task(self) -> str:
+        """GOOD's name for the kind of target, which selects its loss function."""
+        names = {"multi-class": "Multi-label classification", "regression": "Regression"}
+        return names.get(self.kind, "Binary classification")
+
+    def files(self, shift: str) -> dict[str, str]:
+        """The processed file of each split. A node task has one for all."""
+        if self.level == "node":
+            return {"graph": f"{shift}.pt"}
+        return {split: f"{shift}_{split}.pt" for split in SPLITS if shift != "no_shift" or "id_" not in split}
+
+    def all_files(self) -> list[str]:
+        return [name for shift in self.shifts for name in self.files(shift).values()]
+
+
+_MOLECULAR = ("scaffold", "size")
+DATASETS = {
+    facts.name: facts
+    for facts in (
+        DatasetFacts("GOODCBAS", "node", ("color",), type="syn", source="offline generator"),
+        DatasetFacts("GOODWebKB", "node", ("university",)),
+        DatasetFacts("GOODTwitch", "node", ("language",), "binary", "ROC-AUC"),
+        DatasetFacts("GOODCora", "node", ("word", "degree")),
+        DatasetFacts("GOODArxiv", "node", ("time", "degree")),
+        DatasetFacts("CIAToy", "node", ("feature",), type="syn", shifts=SHIFTS[1:], source="memory"),
+        DatasetFacts("CSBMOOD", "node", ("feature",), type="syn", source="memory"),
+        DatasetFacts("GOODMotif", "graph", ("basis", "size"), type="syn", source="offline generator"),
+        DatasetFacts("GOODCMNIST", "graph", ("color", "background"), type="syn"),
+        DatasetFacts("GOODHIV", "graph", _MOLECULAR, "binary", "ROC-AUC", "mol"),
+        DatasetFacts("GOODPCBA", "graph", _MOLECULAR, "multi-task", "Average Precision", "mol"),
+        DatasetFacts("GOODZINC", "graph", _MOLECULAR, "regression", "MAE", "mol"),
+        DatasetFacts("GOODSST2", "graph", ("length",), "binary", type="nlp"),
+        DatasetFacts("GOODTwitter", "graph", ("length",), type="nlp"),
+        DatasetFacts("LBAPcore", "graph", (*_MOLECULAR, "assay"), "binary", "ROC-AUC", "mol", ("covariate",)),
+    )
+}
+STORED = {name: facts for name, facts in DATASETS.items() if facts.source != "memory"}
+
+
+def check_split(facts: DatasetFacts, domain: str, shift: str | None = None) -> None:
+    if domain not in facts.domains:
+        raise unknown(f"{facts.name} domain", domain, facts.domains)
+    if shift is not None and shift not in facts.shifts:
+        raise unknown(f"{facts.name} shift", shift, facts.shifts)

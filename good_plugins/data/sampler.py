@@ -1,0 +1,97 @@
+"""GraphSAINT's random-walk sampler, with the distribution and weights of PyG's and without torch_sparse."""
+
+from collections.abc import Iterator
+
+import numba
+import numpy as np
+import torch
+from torch_geometric.data import Data
+
+from ..functional.sparse import SparseMatrix
+
+
+@numba.njit(cache=True)
+def _walk_and_induce(
+    pointer: np.ndarray, target: np.ndarray, starts: np.ndarray, chance: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The visited nodes, and for each edge among them its new source, its new target and its position."""
+    new_id = np.full(len(pointer) - 1, -1, np.int32)
+    for walk, node in enumerate(starts):
+        new_id[node] = 0
+        for value in chance[walk]:
+            degree = pointer[node + 1] - pointer[node]
+            # At a node with no outgoing edge the walk stays where it is.
+            if degree:
+                node = target[pointer[node] + int(value * degree)]
+                new_id[node] = 0
+    nodes = np.flatnonzero(new_id == 0)
+    new_id[nodes] = np.arange(len(nodes))
+    edges = np.empty((3, (pointer[nodes + 1] - pointer[nodes]).sum()), np.int64)
+    count = 0
+    for source, node in enumerate(nodes):
+        for position in range(pointer[node], pointer[node + 1]):
+            if new_id[target[position]] >= 0:
+                edges[0, count], edges[1, count], edges[2, count] = source, new_id[target[position]], position
+                count += 1
+    return nodes, edges[:, :count].copy()
+
+
+class RandomWalkSampler:
+    """Takes the arguments of PyG's ``GraphSAINTRandomWalkSampler``, and draws from torch's global generator.
+
+    The weights are never cached in ``save_dir``: they depend on the batch size and the seed.
+    """
+
+    def __init__(
+        self,
+        data: Data,
+        batch_size: int,
+        walk_length: int,
+        num_steps: int = 1,
+        sample_coverage: int = 100,
+        save_dir: str | None = None,
+    ) -> None:
+        self.data, self.batch_size, self.walk_length, self.num_steps = data, batch_size, walk_length, num_steps
+        self.num_nodes, self.device = len(data.x), data.edge_index.device
+        source, target = data.edge_index.cpu()
+        order = (source * self.num_nodes + target).argsort(stable=True)
+        self.stored_edge, self.target = order.to(self.device), target[order].numpy()
+        self.pointer = np.searchsorted(source[order].numpy(), np.arange(self.num_nodes + 1))
+        self.node_norm, self.edge_norm = self._estimate_weights(sample_coverage)
+
+    def _draw(self) -> tuple[np.ndarray, np.ndarray]:
+        starts = torch.randint(self.num_nodes, (self.batch_size,))
+        chance = torch.rand(self.batch_size, self.walk_length, dtype=torch.float64)
+        return _walk_and_induce(self.pointer, self.target, starts.numpy(), chance.numpy())
+
+    def _estimate_weights(self, coverage: int) -> tuple[torch.Tensor, torch.Tensor]:
+        node_count, edge_count = np.zeros(self.num_nodes, np.float32), np.zeros(len(self.target), np.float32)
+        samples = visits = 0
+        while visits < self.num_nodes * coverage or samples % self.num_steps:
+            nodes, edges = self._draw()
+            node_count[nodes] += 1
+            edge_count[edges[2]] += 1
+            samples, visits = samples + 1, visits + len(nodes)
+        source_count = torch.from_numpy(np.repeat(node_count, np.diff(self.pointer)))
+        edge_norm = (source_count / torch.from_numpy(edge_count)).clamp(0, 1e4).nan_to_num(0.1)
+        node_norm = samples / torch.from_numpy(node_count).clamp(min=0.1) / self.num_nodes
+        return node_norm.to(self.device), edge_norm.to(self.device)
+
+    def __len__(self) -> int:
+        return self.num_steps
+
+    def __iter__(self) -> Iterator[Data]:
+        for _ in range(self.num_steps):
+            nodes, edges = (torch.from_numpy(part).to(self.device) for part in self._draw())
+            batch = Data(num_nodes=len(nodes), node_norm=self.node_norm[nodes], edge_norm=self.edge_norm[edges[2]])
+            for key, value in self.data:
+                sized = isinstance(value, SparseMatrix) or (isinstance(value, torch.Tensor) and value.dim() > 0)
+                if key == "edge_index":
+                    batch[key] = edges[:2]
+                elif sized and len(value) == self.num_nodes:
+                    batch[key] = value[nodes]
+                elif sized and len(value) == len(self.target):
+                    batch[key] = value[self.stored_edge[edges[2]]]
+                elif key != "num_nodes":
+                    batch[key] = value
+            yield batch

@@ -1,0 +1,1 @@
+"""Config generation, sweeps, reports, audits and plots."""

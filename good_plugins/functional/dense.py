@@ -1,0 +1,71 @@
+"""Faster forms of the dense operations that dominate a training step. All stay in the input's precision."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+# torch sends float32 products to MKL, which leaves AVX-512 unused on some processors; its oneDNN does not.
+_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+# oneDNN compiles a kernel per shape: a shape that recurs pays off sooner than one that is seen once.
+_RECURRING_WORK = 1 << 23
+_ONE_OFF_WORK = 1 << 27
+_FLOAT_TWO_BIT = 30
+
+
+def _suits_onednn(a: Tensor, b: Tensor, least_work: int) -> bool:
+    large = min(b.shape) >= 32 and len(a) * b.numel() >= least_work
+    return _ONEDNN and large and a.device.type == "cpu" and a.dtype == torch.float32
+
+
+def _onednn(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(a, b, bias, "none", [], "")
+
+
+def _padded(x: Tensor) -> Tensor:
+    """Adds up to 6% of zero rows, so that batches of similar size share one kernel."""
+    step = 1 << max(len(x).bit_length() - 5, 0)
+    missing = -len(x) % step
+    return torch.cat([x, x.new_zeros(missing, x.size(1))]) if missing else x.contiguous()
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        rows, x = len(x), _padded(x)
+        ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
+        return _onednn(x, weight, bias)[:rows].detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
+        x, weight = ctx.saved_tensors
+        padded = _padded(grad)
+        return (
+            _onednn(padded, weight.T)[: len(grad)] if ctx.needs_input_grad[0] else None,
+            _onednn(padded.T, x.T) if ctx.needs_input_grad[1] else None,
+            grad.sum(0) if ctx.needs_input_grad[2] else None,
+        )
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """``x @ weight.T + bias`` for ``x`` of shape [rows, in]."""
+    if _suits_onednn(x, weight, _RECURRING_WORK):
+        return _Linear.apply(x, weight, bias)
+    return functional.linear(x, weight, bias)
+
+
+def row_products(a: Tensor, b: Tensor) -> Tensor:
+    """``a @ b.T``, for use outside autograd."""
+    return _onednn(a, b) if _suits_onednn(a, b, _ONE_OFF_WORK) else a @ b.T
+
+
+def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
+    """torch's dropout. At GOOD's rate of one half, one random bit per element is all that it takes."""
+    if not (training and rate == 0.5 and x.dtype == torch.float32 and x.device.type == "cpu"):
+        return functional.dropout(x, rate, training)
+    bits = _FLOAT_TWO_BIT + 1
+    words = torch.empty(-(-x.numel() // bits), dtype=torch.int32).random_()
+    # Each bit is moved to the one position that reads as the float 2.0, which is also dropout's scale.
+    scale = (words * 2 ** torch.arange(bits, dtype=torch.int32)[:, None]).bitwise_and_(1 << _FLOAT_TWO_BIT)
+    return x * scale.view(-1)[: x.numel()].view(torch.float32).view(x.shape)

@@ -1,0 +1,123 @@
+"""The weighted mean of ‖h_i − h_j‖₂ over a stream of pairs, in memory that is linear in the number of nodes."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from .dense import row_products
+from .sparse import Pattern, SparseMatrix
+
+# One listed pair costs about as much as this many entries of a block's matrix products.
+_ENTRIES_PER_LISTED_PAIR = 24
+_LISTED_AT_ONCE = 4096
+# |a|² + |b|² − 2ab loses its digits below this share of |a|² + |b|²; such pairs are subtracted directly.
+_CANCELLATION = 1e-3
+
+
+class Penalty(NamedTuple):
+    """A penalty's value, and the number of ordered pairs behind it. With no pair it is a zero with a gradient."""
+
+    value: Tensor
+    pairs: int
+
+
+class PairList(NamedTuple):
+    """Pairs ``(first[k], second[k])``. ``pairs`` is what they add to the mean's denominator."""
+
+    first: Tensor
+    second: Tensor
+    weight: Tensor
+    pairs: int
+
+
+class PairBlock(NamedTuple):
+    """Pairs ``(rows[i], cols[j])`` with ``weight[i, j]``, which is zero where there is no pair."""
+
+    rows: Tensor
+    cols: Tensor
+    weight: Tensor
+    pairs: int
+
+    def listed(self, chosen: Tensor) -> PairList:
+        i, j = chosen.nonzero(as_tuple=True)
+        return PairList(self.rows[i], self.cols[j], self.weight[i, j], len(i))
+
+
+class _Accumulator:
+    """Sums the value and its gradient together, so that no distance is kept for the backward pass."""
+
+    def __init__(self, h: Tensor) -> None:
+        self.h = h
+        self.total = h.new_zeros(())
+        self.grad = torch.zeros_like(h)
+        self.waiting: list[PairList] = []
+
+    def add(self, pairs: PairList | PairBlock) -> None:
+        if isinstance(pairs, PairList):
+            self.waiting.append(pairs)
+        elif pairs.pairs * _ENTRIES_PER_LISTED_PAIR < pairs.weight.numel():
+            self.waiting.append(pairs.listed(pairs.weight))
+        else:
+            self._add_block(pairs)
+        if sum(len(listed.first) for listed in self.waiting) > 64 * _LISTED_AT_ONCE:
+            self.flush()
+
+    def _add_block(self, block: PairBlock) -> None:
+        rows, cols, weight = (part.to(self.h.device) for part in block[:3])
+        a, b = self.h.index_select(0, rows), self.h.index_select(0, cols)
+        centre = b.mean(0)
+        a, b = a.sub_(centre), b.sub_(centre)
+        scale = torch.linalg.vector_norm(a, dim=1, keepdim=True).square() + torch.linalg.vector_norm(b, dim=1).square()
+        squared = torch.add(scale, row_products(a, b), alpha=-2)
+        close = squared <= scale.mul_(_CANCELLATION)
+        self.waiting.append(block.listed(close.to(block.weight.device)))
+        pull = squared.rsqrt().mul_(weight).masked_fill_(close, 0)
+        self.total += squared.mul_(pull).sum()
+        self.grad.index_add_(0, rows, row_products(pull, b.T).neg_().addcmul_(a, pull.sum(1, keepdim=True)))
+        self.grad.index_add_(0, cols, row_products(pull.T, a.T).neg_().addcmul_(b, pull.sum(0)[:, None]))
+
+    def flush(self) -> None:
+        if not self.waiting:
+            return
+        first, second, weight = (torch.cat([p[k].to(self.h.device) for p in self.waiting]) for k in range(3))
+        self.waiting = []
+        distance = torch.cat(
+            [
+                torch.linalg.vector_norm(self.h.index_select(0, i).sub_(self.h.index_select(0, j)), dim=1)
+                for i, j in zip(first.split(_LISTED_AT_ONCE), second.split(_LISTED_AT_ONCE), strict=True)
+            ]
+        )
+        self.total += (weight * distance).sum()
+        apart = distance > 0
+        first, second, pull = first[apart], second[apart], weight[apart] / distance[apart]
+        # The gradient is the Laplacian of the pairs, weighted by w / distance, times h.
+        ends, others = torch.cat([first, second] * 2), torch.cat([first, second, second, first])
+        laplacian = SparseMatrix(Pattern(ends, others, (len(self.h),) * 2), torch.cat([pull, pull, -pull, -pull]))
+        self.grad += laplacian @ self.h
+
+
+class _KnownGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, h: Tensor, value: Tensor, grad: Tensor) -> Tensor:
+        ctx.save_for_backward(grad)
+        return value.clone()
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
+        return upstream * ctx.saved_tensors[0], None, None
+
+
+def mean_distance(h: Tensor, pairs: Iterable[PairList | PairBlock]) -> Penalty:
+    """Σ w_ij ‖h_i − h_j‖₂ / (number of pairs), for ``h`` of shape [nodes, width].
+
+    The weights carry no gradient, and the gradient at distance zero is zero.
+    """
+    sums, count = _Accumulator(h.detach()), 0
+    for part in pairs:
+        if part.pairs:
+            count += part.pairs
+            sums.add(part)
+    sums.flush()
+    return Penalty(_KnownGradient.apply(h, sums.total, sums.grad) / max(count, 1), count)

@@ -1,0 +1,74 @@
+"""True hop distances by a breadth-first search that follows 512 sources at once, one per bit."""
+
+import numba
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+
+SOURCES_PER_SEARCH = 512
+MAX_HOPS = 64
+_WORDS = SOURCES_PER_SEARCH // 64
+# Entry b holds the eight bits of b, one per byte.
+_SPREAD = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little").view(np.uint64)
+
+
+def binary_adjacency(edge_index: Tensor, num_nodes: int) -> scipy.sparse.csr_matrix:
+    """A[i, j] is true where i = j or an edge from i to j is stored."""
+    nodes = np.arange(num_nodes)
+    source, target = (np.concatenate([end, nodes]) for end in edge_index.cpu().numpy())
+    return scipy.sparse.csr_matrix((np.ones(len(source), bool), (source, target)), shape=(num_nodes, num_nodes))
+
+
+@numba.njit(cache=True)
+def _search(
+    pointer: np.ndarray, neighbour: np.ndarray, starts: np.ndarray, ends: np.ndarray, max_hops: int, spread: np.ndarray
+) -> np.ndarray:
+    reaches = np.zeros((len(pointer) - 1, _WORDS), np.uint64)
+    for bit, end in enumerate(ends):
+        reaches[end, bit // 64] |= np.uint64(1) << np.uint64(bit % 64)
+    further = np.empty_like(reaches)
+    # A distance is the number of rounds in which the end is not yet reached: eight byte counters to a word.
+    counters = np.zeros((len(starts), 8 * _WORDS), np.uint64)
+    for hop in range(max_hops + 1):
+        as_bytes = reaches.view(np.uint8)
+        for row, start in enumerate(starts):
+            for byte in range((len(ends) + 7) // 8):
+                counters[row, byte] += spread[255 - as_bytes[start, byte]]
+        if hop < max_hops:
+            for node in range(len(reaches)):
+                # Named words stay in registers; an array would be stored again for every edge.
+                a = b = c = d = e = f = g = h = np.uint64(0)
+                for entry in range(pointer[node], pointer[node + 1]):
+                    seen = reaches[neighbour[entry]]
+                    a, b, c, d = a | seen[0], b | seen[1], c | seen[2], d | seen[3]
+                    e, f, g, h = e | seen[4], f | seen[5], g | seen[6], h | seen[7]
+                for word, value in enumerate((a, b, c, d, e, f, g, h)):
+                    further[node, word] = value
+            reaches, further = further, reaches
+    return counters.view(np.uint8)
+
+
+def search(adjacency: scipy.sparse.csr_matrix, starts: np.ndarray, ends: np.ndarray, max_hops: int) -> np.ndarray:
+    """uint8 [starts, ends] for at most ``SOURCES_PER_SEARCH`` ends; ``max_hops + 1`` stands for farther."""
+    if not 1 <= max_hops <= MAX_HOPS:
+        raise InputError(f"hops must be between 1 and {MAX_HOPS}, not {max_hops}.")
+    return _search(adjacency.indptr, adjacency.indices, starts, ends, max_hops, _SPREAD)[:, : len(ends)]
+
+
+def hop_distances(edge_index: Tensor, num_nodes: int, starts: Tensor, ends: Tensor, max_hops: int) -> Tensor:
+    """Lengths of the shortest paths along edges as stored, as uint8 [starts, ends].
+
+    ``max_hops + 1`` stands for any longer path, or none.
+
+    >>> hop_distances(torch.tensor([[0, 1], [1, 2]]), 3, torch.tensor([0, 2]), torch.tensor([0, 2]), 4).tolist()
+    [[0, 2], [5, 0]]
+    """
+    adjacency, start_ids = binary_adjacency(edge_index, num_nodes), starts.contiguous().cpu().numpy()
+    parts = [
+        search(adjacency, start_ids, part.contiguous().numpy(), max_hops)
+        for part in ends.cpu().split(SOURCES_PER_SEARCH)
+    ]
+    return torch.from_numpy(np.concatenate(parts, axis=1)).to(edge_index.device)

@@ -1,0 +1,144 @@
+"""CIA-LRA's pairs and their weights. They are chosen on the CPU in float64, so every device gets the same ones."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numba
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor
+
+from .distance import PairBlock
+from .hops import SOURCES_PER_SEARCH, binary_adjacency, search
+
+# Differences this small are rounding noise.
+NOISE = 1e-6
+# Above this many candidate pairs the weights are computed twice instead of being held.
+_HELD_WEIGHTS = 1 << 24
+_NO_PAIR = -1.0
+
+
+@dataclass(frozen=True)
+class PairWeighting:
+    """w = r_diff / (d · r_same), min-max scaled within each class. The defaults are the paper's form."""
+
+    r_diff: Literal["other_classes", "all_classes", "off"] = "other_classes"
+    r_same: Literal["denominator", "numerator", "off"] = "denominator"
+    inverse_distance: bool = True
+    smoothing: float = 0.0
+    cutoff: float = 0.1
+
+
+def _ratios(adjacency: scipy.sparse.csr_matrix, labels: np.ndarray, layers: int) -> np.ndarray:
+    ratios = (labels[:, None] == np.arange(labels.max(initial=0) + 1)).astype(np.float64)
+    degree = np.diff(adjacency.indptr)
+    mean = scipy.sparse.csr_matrix((np.repeat(1 / degree, degree), adjacency.indices, adjacency.indptr))
+    for _ in range(layers):
+        ratios = mean @ ratios
+    return ratios / ratios.sum(1, keepdims=True).clip(min=np.finfo(np.float64).tiny)
+
+
+def label_ratios(edge_index: Tensor, labels: Tensor, layers: int) -> Tensor:
+    """R = Ā^L Y as float64 [nodes, classes], with each row rescaled to sum to one.
+
+    Ā is the row-normalised binary adjacency with self-loops. Y is one-hot, with zero rows for negative labels.
+    """
+    ratios = _ratios(binary_adjacency(edge_index, len(labels)), labels.cpu().numpy(), layers)
+    return torch.from_numpy(ratios).to(labels.device)
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _raw_weights(
+    hops: np.ndarray,
+    row_ratios: np.ndarray,
+    col_ratios: np.ndarray,
+    label: int,
+    max_hops: int,
+    use_diff: bool,
+    diff_counts_own: bool,
+    same_power: int,
+    inverse_distance: bool,
+    smoothing: float,
+) -> tuple[np.ndarray, float, float]:
+    """Unscaled weights with their least and greatest. ``col_ratios`` is [classes, cols], so inner loops vectorise."""
+    rows, cols = hops.shape
+    weights = np.empty((rows, cols), np.float32)
+    low, high = np.full(cols, np.inf, np.float32), np.full(cols, _NO_PAIR, np.float32)
+    diff = np.empty(cols)
+    for i in range(rows):
+        diff[:] = 0.0 if use_diff else 1.0
+        for other in range(len(col_ratios) if use_diff else 0):
+            if other != label or diff_counts_own:
+                ratio = row_ratios[i, other]
+                for j in range(cols):
+                    diff[j] += abs(ratio - col_ratios[other, j])
+        ratio = row_ratios[i, label]
+        for j in range(cols):
+            same = abs(ratio - col_ratios[label, j]) + smoothing
+            same = same if same > NOISE else 1.0
+            weight = diff[j] if diff[j] > NOISE else 0.0
+            weight *= same if same_power > 0 else 1.0
+            weight /= (same if same_power < 0 else 1.0) * (hops[i, j] if inverse_distance else 1.0)
+            weights[i, j] = weight if (hops[i, j] > 0) & (hops[i, j] <= max_hops) else _NO_PAIR
+        for j in range(cols):
+            value = weights[i, j]
+            low[j] = value if (value >= 0) & (value < low[j]) else low[j]
+            high[j] = value if value > high[j] else high[j]
+    return weights, low.min(), high.max()
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _scale_and_cut(weights: np.ndarray, low: float, high: float, cutoff: float) -> int:
+    """Min-max scales in place, zeroes what is dropped and counts what is kept."""
+    all_equal = high - low <= NOISE * high
+    flat, kept = weights.ravel(), 0
+    for k in range(len(flat)):
+        scaled = 1.0 if all_equal else (flat[k] - low) / (high - low)
+        keep = (flat[k] >= 0) & (scaled > cutoff + NOISE)
+        flat[k] = scaled if keep else 0.0
+        kept += keep
+    return kept
+
+
+def local_pairs(
+    edge_index: Tensor, labels: Tensor, hops: int, layers: int, weighting: PairWeighting
+) -> Iterator[PairBlock]:
+    """Ordered pairs of one class within ``hops``, with their scaled weights. Negative labels are out of scope."""
+    label_of = labels.cpu().numpy()
+    adjacency = binary_adjacency(edge_index, len(label_of))
+    members = np.flatnonzero(label_of >= 0)
+    members = members[np.argsort(label_of[members], kind="stable")]
+    ratios = _ratios(adjacency, label_of, layers)[members]
+    member_label = label_of[members]
+    sizes = np.bincount(member_label)
+    bounds = np.concatenate([[0], sizes.cumsum()])
+    form = (
+        weighting.r_diff != "off",
+        weighting.r_diff == "all_classes",
+        {"denominator": -1, "off": 0, "numerator": 1}[weighting.r_same],
+        weighting.inverse_distance,
+        float(weighting.smoothing),
+    )
+
+    def raw_blocks() -> Iterator[tuple[int, slice, slice, np.ndarray, float, float]]:
+        for start in range(0, len(members), SOURCES_PER_SEARCH):
+            stop = min(start + SOURCES_PER_SEARCH, len(members))
+            present = np.unique(member_label[start:stop])
+            top = bounds[present[0]]
+            distance = search(adjacency, members[top : bounds[present[-1] + 1]], members[start:stop], hops)
+            for label in present:
+                rows = slice(bounds[label], bounds[label + 1])
+                cols = slice(max(rows.start, start), min(rows.stop, stop))
+                block = distance[rows.start - top : rows.stop - top, cols.start - start : cols.stop - start].copy()
+                yield label, rows, cols, *_raw_weights(block, ratios[rows], ratios[cols].T.copy(), label, hops, *form)
+
+    held = list(raw_blocks()) if (sizes**2).sum() <= _HELD_WEIGHTS else None
+    low, high = np.full(len(sizes), np.inf), np.full(len(sizes), _NO_PAIR)
+    for label, *_, least, greatest in held or raw_blocks():
+        low[label], high[label] = min(low[label], least), max(high[label], greatest)
+    nodes = torch.from_numpy(members)
+    for label, rows, cols, weights, *_ in held or raw_blocks():
+        kept = _scale_and_cut(weights, low[label], high[label], float(weighting.cutoff))
+        yield PairBlock(nodes[rows], nodes[cols], torch.from_numpy(weights), kept)

@@ -1,0 +1,58 @@
+"""What goodtl needs to launch plugin configs: relative roots, exact algorithm names, and visible failures."""
+
+import shlex
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ..errors import PluginError
+from .config import is_plugin_config
+from .config_files import read_config, split_flags
+from .entry import plugin_arguments
+from .failures import short_failures
+from .host_config import to_host_config
+from .installation import locate
+from .run_log import RunLog
+
+
+def _is_wanted(job: str, algorithms: list[str] | None) -> bool:
+    """goodtl matches substrings, by which CIA would also launch CIA_LRA, and ERM would launch EERM_CIA."""
+    path = Path(split_flags(shlex.split(job)[1:])["config_path"][0])
+    return not algorithms or path.stem in algorithms or not is_plugin_config(read_config(path), {})
+
+
+def _has_no_result(job: str) -> bool:
+    arguments = plugin_arguments(shlex.split(job)[1:])
+    return arguments is not None and not RunLog(Path(to_host_config(arguments.run).log_path)).is_closed()
+
+
+def extend_goodtl() -> None:
+    module: Any = sys.modules["GOOD.kernel.launch"]
+    list_jobs, load_launcher, launch = module.make_list_cmds, module.load_launcher, module.launch
+
+    def make_list_cmds(auto_args: Any, goodtg: str) -> list[str]:
+        if auto_args.sweep_root:
+            auto_args.sweep_root = str(locate(auto_args.sweep_root))
+        if auto_args.final_root and is_plugin_root(auto_args.config_root):
+            auto_args.final_root = str(Path(auto_args.final_root).absolute())
+        return [job for job in list_jobs(auto_args, goodtg) if _is_wanted(job, auto_args.allow_algs)]
+
+    def is_plugin_root(root: Path) -> bool:
+        return (root / "base.yaml").exists() and is_plugin_config(read_config(root / "base.yaml"), {})
+
+    def reporting_launcher(name: str) -> Callable[[list[str], Any], None]:
+        def run(jobs: list[str], auto_args: Any) -> None:
+            load_launcher(name)(list(jobs), auto_args)
+            if failed := list(filter(_has_no_result, jobs)):
+                raise PluginError("These jobs have no result. Run one by hand to see why:\n" + "\n".join(failed))
+
+        return run
+
+    def launch_with_short_failures() -> None:
+        with short_failures():
+            launch()
+
+    module.get_config_root = lambda auto_args: locate(auto_args.config_root or "GOOD_configs")
+    module.make_list_cmds, module.load_launcher = make_list_cmds, reporting_launcher
+    module.launch = launch_with_short_failures

@@ -1,0 +1,45 @@
+"""The form that CIA and CIA-LRA share: task loss + λ · penalty on the representations, after a warm-up."""
+
+from abc import abstractmethod
+from typing import Literal, TypeVar
+
+from torch import Tensor
+from torch_geometric.data import Data
+
+from ..functional import Penalty
+from ..nn.encoder import Graph
+from ..options import Options, option
+from .base import Losses, Method, class_labels
+
+
+class AlignmentOptions(Options):
+    ood_param: float
+    penalty_start: int = option(1, "The first epoch with the penalty, counted from 0.", ge=0)
+    label_scope: Literal["train", "all", "pseudo"]
+
+
+def label_scope_option() -> Literal["train", "all"]:
+    return option("train", "`all` also reads validation and test labels, as the released code does.")
+
+
+AlignmentOptionsT = TypeVar("AlignmentOptionsT", bound=AlignmentOptions)
+
+
+class AligningMethod(Method[AlignmentOptionsT]):
+    kinds = ("multi-class", "binary")
+
+    @abstractmethod
+    def penalty(self, h: Tensor, batch: Data, epoch: int) -> Penalty: ...
+
+    def in_scope(self, batch: Data, field: str) -> Tensor:
+        """``y`` or ``env_id``. Batches carry the ``all_`` fields only when that scope was asked for."""
+        revealed = self.options.label_scope == "all" and self.task.level == "node"
+        return class_labels(batch[f"all_{field}" if revealed else field])
+
+    def losses(self, batch: Data, epoch: int) -> Losses:
+        output = self.network.run(Graph.of(batch))
+        terms = {"task": self.task.loss(output.logits, batch)}
+        if epoch < self.options.penalty_start:
+            return Losses(terms)
+        penalty = self.penalty(output.h, batch, epoch)
+        return Losses(terms | {"alignment": self.options.ood_param * penalty.value}, penalty.pairs)

@@ -1,0 +1,65 @@
+"""CIA with localised, reweighted alignment (Wang et al., NeurIPS 2024, equations 8 and 9)."""
+
+from typing import Any, Literal, TypeVar
+
+from torch import Tensor
+from torch_geometric.data import Data
+
+from ..functional import PairWeighting, Penalty, lra_penalty
+from ..functional.hops import MAX_HOPS
+from ..nn import Architecture, MaskedNetwork, Network
+from ..options import option
+from .aligning import AligningMethod, AlignmentOptions, label_scope_option
+
+
+class LocalAlignmentOptions(AlignmentOptions):
+    ood_param: float = option(0.05, "λ, the penalty's weight.", grid=[0.001, 0.005, 0.01, 0.05, 0.1, 0.5], ge=0)
+    hops: int = option(4, "t: pairs are at most this many hops apart.", grid=[2, 3, 4, 5, 6], ge=1, le=MAX_HOPS)
+    mask: Literal["sigmoid", "minmax", "sigmoid_then_minmax", "scaled", "off"] = option(
+        "sigmoid", "How z_i · z_j becomes an edge weight; `off` leaves out the mask encoder."
+    )
+    mask_lr: float = option(0.001, "The mask encoder's learning rate.", gt=0)
+    r_diff: Literal["other_classes", "all_classes", "off"] = option(
+        "other_classes", "Which classes r_diff sums over; `all_classes` is the released code's form."
+    )
+    r_same: Literal["denominator", "numerator", "off"] = option("denominator", "Where r_same stands in the weight.")
+    inverse_distance: bool = option(True, "Divide the weight by the hop distance.")
+    weight_cutoff: float = option(0.1, "Pairs whose scaled weight is at most this are dropped.", ge=0, lt=1)
+    weight_smoothing: float = option(0.0, "Added to r_same, so that a few pairs do not dwarf the rest.", ge=0)
+
+
+class CIALRAOptions(LocalAlignmentOptions):
+    label_scope: Literal["train", "all"] = label_scope_option()
+
+
+LocalOptionsT = TypeVar("LocalOptionsT", bound=LocalAlignmentOptions)
+
+
+class CIALRA(AligningMethod[LocalOptionsT]):
+    name = "CIA_LRA"
+    options_type: Any = CIALRAOptions
+    levels = ("node",)
+
+    @classmethod
+    def build_network(cls, architecture: Architecture, options: LocalOptionsT) -> Network:
+        return Network(architecture) if options.mask == "off" else MaskedNetwork(architecture, options.mask)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        network = self.network
+        if not isinstance(network, MaskedNetwork):
+            return super().parameter_groups()
+        return [
+            {"params": [*network.feat_encoder.parameters(), *network.classifier.parameters()]},
+            {"params": list(network.mask_encoder.parameters()), "lr": self.options.mask_lr},
+        ]
+
+    def pair_labels(self, batch: Data, epoch: int) -> Tensor:
+        return self.in_scope(batch, "y")
+
+    def penalty(self, h: Tensor, batch: Data, epoch: int) -> Penalty:
+        options = self.options
+        weighting = PairWeighting(
+            options.r_diff, options.r_same, options.inverse_distance, options.weight_smoothing, options.weight_cutoff
+        )
+        labels, layers = self.pair_labels(batch, epoch), self.network.architecture.layers
+        return lra_penalty(h, batch.edge_index, labels, hops=options.hops, layers=layers, weighting=weighting)

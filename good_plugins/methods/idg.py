@@ -1,0 +1,55 @@
+"""Invariant distribution generalisation (Qiu et al., NeurIPS 2025)."""
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from ..nn import Architecture, Network, SubgraphNetwork
+from ..nn.encoder import Graph
+from ..options import Options, option
+from .base import Losses, Method
+
+
+class IDGOptions(Options):
+    ood_param: float = option(0.1, "λ₁, the norm term's weight; 0 switches it off.", grid=[0.01, 0.1, 1.0], ge=0)
+    entropy_weight: float = option(0.01, "λ₂, the entropy term's weight; 0 switches it off.", ge=0)
+    extractor_task_loss: bool = option(True, "Whether the extractor's loss includes the task loss.")
+    keep_ratio: float = option(0.5, "r, the share of each graph's edges that is kept.", gt=0, le=1)
+
+
+def mean_entropy(score: Tensor) -> Tensor:
+    score = score.clamp(1e-6, 1 - 1e-6)
+    return -(score * score.log() + (1 - score) * (1 - score).log()).sum() / max(len(score), 1)
+
+
+class IDG(Method[IDGOptions]):
+    name = "IDG"
+    options_type = IDGOptions
+    levels = ("graph",)
+    stages = ("predictor", "extractor")
+    stage = "predictor"
+
+    @classmethod
+    def build_network(cls, architecture: Architecture, options: IDGOptions) -> Network:
+        return SubgraphNetwork(architecture, options.keep_ratio)
+
+    def enter(self, stage: str) -> None:
+        """The frozen network is in evaluation mode, so that its batch statistics stay as they are too."""
+        self.stage = stage
+        self.network.train(stage == "predictor").requires_grad_(stage == "predictor")
+        self.network.get_submodule("extractor").train(stage == "extractor").requires_grad_(stage == "extractor")
+
+    def losses(self, batch: Data, epoch: int) -> Losses:
+        output, options = self.network.run(Graph.of(batch)), self.options
+        task = self.task.loss(output.logits, batch)
+        if self.stage == "predictor":
+            return Losses({"task": task})
+        assert output.edge_score is not None
+        log_norm = torch.linalg.vector_norm(output.h, dim=1).clamp(min=1e-12).log().mean()
+        return Losses(
+            {
+                "extractor_task": task * options.extractor_task_loss,
+                "norm": -options.ood_param * log_norm,
+                "entropy": options.entropy_weight * mean_entropy(output.edge_score),
+            }
+        )

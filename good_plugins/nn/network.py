@@ -1,0 +1,48 @@
+"""An encoder with a linear classifier."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from torch import Tensor, nn
+from torch_geometric.data import Data
+
+from .encoder import Architecture, Encoder, Graph, Linear
+from .graph_encoders import GraphEncoder
+from .node_encoders import NodeEncoder
+
+
+class Output(NamedTuple):
+    """``h`` is what the classifier reads. ``edge_score`` and ``kept`` have one entry per stored edge."""
+
+    logits: Tensor
+    h: Tensor
+    edge_score: Tensor | None = None
+    kept: Tensor | None = None
+
+
+def build_encoder(architecture: Architecture) -> Encoder:
+    return (NodeEncoder if architecture.backbone in ("GCN", "GAT") else GraphEncoder)(architecture)
+
+
+class Network(nn.Module):
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        # The nesting gives the weights the names that they have in GOOD's checkpoints.
+        self.feat_encoder = nn.ModuleDict({"encoder": build_encoder(architecture)})
+        head = nn.Sequential(Linear(architecture.width, architecture.outputs))
+        self.classifier = nn.ModuleDict({"classifier": head})
+
+    @property
+    def encoder(self) -> Encoder:
+        encoder = self.feat_encoder["encoder"]
+        assert isinstance(encoder, Encoder)
+        return encoder
+
+    def run(self, graph: Graph) -> Output:
+        h = self.encoder.readout(self.encoder(graph), graph)
+        return Output(self.classifier["classifier"](h), h)
+
+    def forward(self, data: Data, edge_weight: Tensor | None = None, **_: Any) -> Tensor:
+        """The logits, called as GOOD calls its models."""
+        return self.run(replace(Graph.of(data), edge_weight=edge_weight)).logits

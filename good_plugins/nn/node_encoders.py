@@ -1,0 +1,80 @@
+"""GCN and single-head GAT, with the weights and outputs of PyG's GCNConv and GATConv."""
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.nn.inits import glorot
+
+from ..functional.aggregation import Edges, attention_adjacency, attention_edge_feature, gcn_adjacency
+from ..functional.dense import linear
+from ..functional.sparse import Features, SparseMatrix
+from .encoder import Architecture, Encoder, Graph
+
+
+class Projection(nn.Module):
+    """A linear map without bias, for dense or sparse rows."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        # Wide inputs are usually sparse, and a sparse product reads the weight one input at a time.
+        weight = torch.empty(inputs, outputs).T if inputs > outputs else torch.empty(outputs, inputs)
+        self.weight = nn.Parameter(weight)
+        glorot(self.weight)
+
+    def forward(self, x: Features, bias: Tensor | None = None) -> Tensor:
+        return x @ self.weight.T if isinstance(x, SparseMatrix) else linear(x, self.weight, bias)
+
+
+class GCNLayer(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.bias = nn.Parameter(torch.zeros(outputs))
+        self.lin = Projection(inputs, outputs)
+
+    def narrowed(self, x: Features) -> tuple[Tensor, bool]:
+        """The narrower side of the projection, on which to aggregate, and whether it is the output side."""
+        if isinstance(x, SparseMatrix) or x.size(1) > len(self.bias):
+            return self.lin(x), True
+        return x, False
+
+    def aggregate(self, adjacency: SparseMatrix, rows: Tensor, projected: bool) -> Tensor:
+        return (adjacency @ rows).add_(self.bias) if projected else self.lin(adjacency @ rows, self.bias)
+
+    def forward(self, x: Features, adjacency: SparseMatrix) -> Tensor:
+        return self.aggregate(adjacency, *self.narrowed(x))
+
+
+class GATLayer(GCNLayer):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs)
+        self.lin_edge = Projection(1, outputs)
+        self.att_src, self.att_dst, self.att_edge = (nn.Parameter(torch.empty(1, 1, outputs)) for _ in range(3))
+        for attention in (self.att_src, self.att_dst, self.att_edge):
+            glorot(attention)
+
+    def forward(self, x: Features, edges: Edges, edge_feature: Tensor) -> Tensor:  # type: ignore[override]
+        rows, projected = self.narrowed(x)
+        attention = torch.cat([self.att_src[0], self.att_dst[0]])
+        source_score, target_score = (attention if projected else attention @ self.lin.weight) @ rows.T
+        edge_score = edge_feature * (self.att_edge.view(-1) @ self.lin_edge.weight)
+        return self.aggregate(attention_adjacency(edges, source_score, target_score, edge_score), rows, projected)
+
+
+class NodeEncoder(Encoder):
+    """An edge without a weight has weight one."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        layer = GATLayer if architecture.backbone == "GAT" else GCNLayer
+        super().__init__(architecture, architecture.features, lambda inputs: layer(inputs, architecture.width))
+
+    def forward(self, graph: Graph) -> Tensor:
+        edges, weight = graph.edges, graph.edge_weight
+        if weight is None:
+            weight = self.batch_norm1.weight.new_ones(edges.index.size(1))
+        if self.architecture.backbone == "GAT":
+            structure: tuple[object, ...] = (edges, attention_edge_feature(edges, weight))
+        else:
+            structure = (gcn_adjacency(edges, weight),)
+        h = self.layer(0, graph.x, *structure)
+        for depth in range(1, self.architecture.layers):
+            h = self.layer(depth, h, *structure)
+        return h
