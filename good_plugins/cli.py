@@ -1,1 +1,189 @@
-def main(): ...
+"""The ``good-plugins`` command. Each subcommand imports what it needs when it runs, so help answers at once."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from . import __version__
+from .data.catalog import DATASETS, SHIFTS, STORED
+from .errors import InputError, unknown
+from .host.failures import short_failures
+from .host.installation import storage_dir
+
+
+def _assignments(words: list[str]) -> dict[str, str]:
+    for word in words:
+        if not all(word.partition("=")):
+            raise InputError(f"Expected NAME=VALUE, not '{word}'.")
+    return {word.partition("=")[0]: word.partition("=")[2] for word in words}
+
+
+def _flags(words: list[str]) -> dict[str, list[str]]:
+    lists = ("mile_stones", "extra_param")
+    return {name: value.split() if name in lists else [value] for name, value in _assignments(words).items()}
+
+
+def _positive(text: str) -> int:
+    if not text.isdigit() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a positive whole number")
+    return int(text)
+
+
+def _list(args: argparse.Namespace) -> None:
+    from .experiments.config_table import entries
+
+    def words(name: str) -> set[str]:
+        return {part.removeprefix(prefix) for part in name.lower().split("/") for prefix in ("", "good")}
+
+    everything = list(entries())
+    wanted = {word.lower().replace("-", "_") for word in args.filters}
+    for word in wanted - {word for entry in everything for word in words(entry.name)}:
+        raise unknown("filter", word, {part for entry in everything for part in entry.name.split("/")})
+    for entry in everything:
+        if wanted <= words(entry.name) and (entry.tuned or not args.tuned):
+            print(f"configs/{entry.name}.yaml" + "  # tuned" * bool(entry.tuned))
+
+
+def _doctor(args: argparse.Namespace) -> None:
+    from .host.doctor import diagnosis
+
+    print(diagnosis())
+
+
+def _data(args: argparse.Namespace) -> None:
+    from .experiments import data_commands
+
+    root = (args.dataset_root or storage_dir() / "datasets").absolute()
+    if args.action == "fetch":
+        for name in args.names:
+            if name not in STORED:
+                raise unknown("dataset", name, STORED)
+            data_commands.fetch(DATASETS[name], root, args.domain, args.generate)
+    elif args.action == "import":
+        data_commands.import_archives(list(map(Path, args.names)), root)
+    if args.action != "list" and not args.names:
+        raise InputError(f"Name what to {args.action}.")
+    print(data_commands.listing(root))
+
+
+def _sweep(args: argparse.Namespace) -> None:
+    from .experiments.sweep import Executor, plan, sweep
+
+    grids = args.grid and [{name: text.split(",") for name, text in _assignments(each).items()} for each in args.grid]
+    plans = {path: plan(path, grids, _flags(args.set), args.rounds) for path in args.configs}
+    executor = Executor(args.workers, args.gpus, args.cluster, args.cluster_jobs, _assignments(args.cluster_set))
+    sweep(plans, "id_val" if args.select == "id" else "val", args.out or storage_dir() / "sweeps", executor)
+
+
+def _report(args: argparse.Namespace) -> None:
+    from .experiments.report import build_rows
+    from .experiments.report_formats import render
+    from .experiments.results import collect
+
+    results = collect(args.paths or [storage_dir()], args.rounds)
+    rows = build_rows(results, "id_val" if args.select == "id" else "val", published=not args.no_published)
+    text = render(rows, args.format)
+    if args.out:
+        args.out.write_text(text, encoding="utf-8")
+    else:
+        print(text)
+
+
+def _audit(args: argparse.Namespace) -> None:
+    from .experiments.audit import audit
+
+    verdict = audit(args.config, _flags(args.set), args.epochs, args.module)
+    print(verdict.message)
+    sys.exit(3 if verdict.leaks else 0)
+
+
+def _explain(args: argparse.Namespace) -> None:
+    from .experiments.explain import explain
+
+    plots = args.plots or None
+    for path in explain(args.run, args.out, plots, args.split, args.count, args.nodes, args.dataset_root):
+        print(path)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="good-plugins", description="Train with goodtg; do the rest with this.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, run: Callable[[argparse.Namespace], None], text: str) -> Callable[..., object]:
+        subparser = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        subparser.set_defaults(run_command=run)
+        return subparser.add_argument
+
+    def shared(add: Callable[..., object], *names: str) -> None:
+        if "set" in names:
+            add("--set", nargs="+", action="extend", default=[], metavar="NAME=VALUE", help="goodtg flags")
+        if "select" in names:
+            add("--select", choices=("ood", "id"), default="ood", help="the validation set (default: ood)")
+        if "dataset_root" in names:
+            add("--dataset_root", type=Path, help="where the datasets lie")
+
+    add = command("list", _list, "List the shipped configs.")
+    add("filters", nargs="*", metavar="WORD", help=f"a backbone, dataset, domain, algorithm or {', '.join(SHIFTS)}")
+    add("--tuned", action="store_true", help="only configs whose options were tuned")
+
+    command("doctor", _doctor, "Show the host, versions, device, storage and compatibility fixes.")
+
+    add = command("data", _data, "List, fetch or import datasets.")
+    add("action", nargs="?", choices=("list", "fetch", "import"), default="list")
+    add("names", nargs="*", metavar="NAME", help="datasets to fetch, or zip files to import")
+    add("--generate", action="store_true", help="build with GOOD's generator instead of downloading")
+    add("--domain", help="only this domain")
+    shared(add, "dataset_root")
+
+    add = command("sweep", _sweep, "Run a grid over rounds, and write the config with the best validation score.")
+    add("configs", nargs="+", metavar="CONFIG")
+    add("--grid", nargs="*", action="append", metavar="NAME=A,B", help="replaces the paper's; repeat to join grids")
+    add("--rounds", nargs="+", type=_positive, default=[1, 2, 3], help="default: 1 2 3")
+    shared(add, "set", "select")
+    add("--out", type=Path, help="where winning configs go (default: <storage>/sweeps)")
+    add("--workers", type=_positive, help="runs at once (default: one per GPU, or per core)")
+    add("--gpus", nargs="+", default=[], metavar="ID", help="default: all that are visible")
+    add("--cluster", choices=("slurm", "local"), help="submit through submitit")
+    add("--cluster_jobs", type=_positive, default=8, help="jobs to divide the runs among (default: 8)")
+    add("--cluster_set", nargs="+", default=[], metavar="NAME=VALUE", help="e.g. slurm_partition=gpu gpus_per_node=1")
+
+    add = command("report", _report, "Tabulate runs beside the published scores.")
+    add("paths", nargs="*", type=Path, metavar="PATH", help="folders of runs and GOOD logs (default: the storage)")
+    add("--format", choices=("table", "markdown", "latex", "csv", "html"), default="table")
+    add("--out", type=Path, help="write to this file")
+    add("--rounds", nargs="+", type=_positive, help="only these rounds")
+    add("--no_published", action="store_true", help="leave out the published rows")
+    shared(add, "select")
+
+    add = command("audit", _audit, "Test whether training depends on held-out labels; exit code 3 if it does.")
+    add("config", metavar="CONFIG")
+    add("--epochs", type=_positive, default=4, help="enough to pass any warm-up (default: 4)")
+    add("--module", nargs="+", default=[], help="modules to import, which register the algorithm")
+    shared(add, "set")
+
+    add = command("explain", _explain, "Draw what a finished run learned.")
+    add("run", type=Path, metavar="RUN", help="the run folder")
+    add("--plots", nargs="+", choices=("edges", "perturbation", "spectrum"), help="default: all that apply")
+    add("--split", choices=("train", "id_val", "id_test", "val", "test"), default="test")
+    add("--count", type=_positive, default=12, help="graphs or nodes to draw (default: 12)")
+    add("--nodes", nargs="+", type=int, default=[], help="the nodes to draw, for a node task")
+    add("--out", type=Path, help="default: RUN/explain")
+    shared(add, "dataset_root")
+    return parser
+
+
+def main(argv: list[str] | None = None) -> None:
+    args = _parser().parse_args(argv)
+    with short_failures("Run the same command again to go on."):
+        try:
+            args.run_command(args)
+            sys.stdout.flush()
+        except BrokenPipeError:  # as under `| head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+if __name__ == "__main__":
+    main()

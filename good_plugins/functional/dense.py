@@ -8,9 +8,9 @@ from torch.nn import functional
 
 # torch sends float32 products to MKL, which leaves AVX-512 unused on some processors; its oneDNN does not.
 _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
-# oneDNN compiles a kernel per shape: a shape that recurs pays off sooner than one that is seen once.
-_RECURRING_WORK = 1 << 23
-_ONE_OFF_WORK = 1 << 27
+# The multiply-adds from which it repays the padding of one dimension, and of all.
+_LINEAR_WORK = 1 << 22
+_PRODUCT_WORK = 1 << 25
 _FLOAT_TWO_BIT = 30
 
 
@@ -23,10 +23,13 @@ def _onednn(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(a, b, bias, "none", [], "")
 
 
+def _rounded_up(size: int, least_step: int = 1) -> int:
+    """One of 16 sizes per doubling. A kernel for every size would take time to compile, and fragment the heap."""
+    return size + -size % max(1 << max(size.bit_length() - 5, 0), least_step)
+
+
 def _padded(x: Tensor) -> Tensor:
-    """Adds up to 6% of zero rows, so that batches of similar size share one kernel."""
-    step = 1 << max(len(x).bit_length() - 5, 0)
-    missing = -len(x) % step
+    missing = _rounded_up(len(x)) - len(x)
     return torch.cat([x, x.new_zeros(missing, x.size(1))]) if missing else x.contiguous()
 
 
@@ -50,14 +53,18 @@ class _Linear(torch.autograd.Function):
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """``x @ weight.T + bias`` for ``x`` of shape [rows, in]."""
-    if _suits_onednn(x, weight, _RECURRING_WORK):
+    if _suits_onednn(x, weight, _LINEAR_WORK):
         return _Linear.apply(x, weight, bias)
     return functional.linear(x, weight, bias)
 
 
 def row_products(a: Tensor, b: Tensor) -> Tensor:
     """``a @ b.T``, for use outside autograd."""
-    return _onednn(a, b) if _suits_onednn(a, b, _ONE_OFF_WORK) else a @ b.T
+    if not _suits_onednn(a, b, _PRODUCT_WORK):
+        return a @ b.T
+    padded = [x.new_zeros([_rounded_up(size, 64) for size in x.shape]) for x in (a, b)]
+    padded[0][: len(a), : a.size(1)], padded[1][: len(b), : b.size(1)] = a, b
+    return _onednn(*padded)[: len(a), : len(b)]
 
 
 def dropout(x: Tensor, rate: float, training: bool) -> Tensor:

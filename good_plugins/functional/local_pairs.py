@@ -16,7 +16,7 @@ from .hops import SOURCES_PER_SEARCH, binary_adjacency, search
 # Differences this small are rounding noise.
 NOISE = 1e-6
 # Above this many candidate pairs the weights are computed twice instead of being held.
-_HELD_WEIGHTS = 1 << 24
+_HELD_WEIGHTS = 1 << 25
 _NO_PAIR = -1.0
 
 
@@ -66,19 +66,20 @@ def _raw_weights(
     rows, cols = hops.shape
     weights = np.empty((rows, cols), np.float32)
     low, high = np.full(cols, np.inf, np.float32), np.full(cols, _NO_PAIR, np.float32)
-    diff = np.empty(cols)
+    overlap = np.empty(cols)
     for i in range(rows):
-        diff[:] = 0.0 if use_diff else 1.0
+        # Rows sum to one, so Σ|a − b| = 2 − 2 Σ min(a, b), in which only the classes near node i count.
+        overlap[:] = 0.0
         for other in range(len(col_ratios) if use_diff else 0):
-            if other != label or diff_counts_own:
-                ratio = row_ratios[i, other]
-                for j in range(cols):
-                    diff[j] += abs(ratio - col_ratios[other, j])
+            ratio = row_ratios[i, other]
+            for j in range(cols if ratio > 0 else 0):
+                overlap[j] += ratio if ratio < col_ratios[other, j] else col_ratios[other, j]
         ratio = row_ratios[i, label]
         for j in range(cols):
-            same = abs(ratio - col_ratios[label, j]) + smoothing
-            same = same if same > NOISE else 1.0
-            weight = diff[j] if diff[j] > NOISE else 0.0
+            own = abs(ratio - col_ratios[label, j])
+            same = own + smoothing if own + smoothing > NOISE else 1.0
+            diff = 2 - 2 * overlap[j] - (0.0 if diff_counts_own else own) if use_diff else 1.0
+            weight = diff if diff > NOISE else 0.0
             weight *= same if same_power > 0 else 1.0
             weight /= (same if same_power < 0 else 1.0) * (hops[i, j] if inverse_distance else 1.0)
             weights[i, j] = weight if (hops[i, j] > 0) & (hops[i, j] <= max_hops) else _NO_PAIR

@@ -1,10 +1,11 @@
 """What GOOD needs to run on current torch, PyG and numpy. Each fix acts only where it finds its fault."""
 
+import contextlib
 import functools
 import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -74,10 +75,6 @@ def with_numpy_float(name: str) -> ModuleType:
         del vars(np)["float"]
 
 
-def _plain_dict(*_: object) -> dict[Any, Any]:
-    return {}
-
-
 def allow_stored_classes() -> None:
     """Lets torch's safe loader open GOOD's datasets and checkpoints."""
     if torch.__version__ < "2.6":
@@ -85,11 +82,27 @@ def allow_stored_classes() -> None:
     from torch_geometric.data import data, storage
 
     scalar = np.float64(0).__reduce__()[0]
-    allowed: list[Any] = [data.Data, data.DataEdgeAttr, data.DataTensorAttr, storage.GlobalStorage, np.dtype]
+    allowed: list[Any] = [dict, data.Data, data.DataEdgeAttr, data.DataTensorAttr, storage.GlobalStorage, np.dtype]
     allowed += [(scalar, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")]
     allowed += [type(np.dtype(kind)) for kind in ("bool", "int32", "int64", "float32", "float64")]
     torch.serialization.add_safe_globals(allowed)
     IN_FORCE["torch.load"] = "PyG's data classes and numpy scalars are allow-listed; safe loading stays on"
+
+
+@contextlib.contextmanager
+def defaultdict_as_dict() -> Iterator[None]:
+    """PyG 2.0.4 stored a dataset's slices in a defaultdict, which the safe loader refuses to fill."""
+    if torch.__version__ < "2.6":
+        yield
+        return
+    serialization, allowed = torch.serialization, torch.serialization.get_safe_globals()
+    serialization.clear_safe_globals()
+    serialization.add_safe_globals([entry for entry in allowed if entry is not defaultdict])
+    try:
+        with serialization.safe_globals([(lambda *_: {}, "collections.defaultdict")]):
+            yield
+    finally:
+        serialization.add_safe_globals(allowed)
 
 
 def drop_old_propagate() -> None:

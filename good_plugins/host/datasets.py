@@ -17,7 +17,7 @@ from ..data.archives import DatasetFolder, download
 from ..data.catalog import DATASETS, SPLITS, STORED, DatasetFacts, check_split
 from ..errors import InputError
 from .adapter import Host, host
-from .compatibility import IN_FORCE
+from .compatibility import IN_FORCE, defaultdict_as_dict
 from .generation import generate as run_generator
 from .reader import Split, as_loaded, read_processed
 
@@ -44,7 +44,10 @@ def _stored_loader(facts: DatasetFacts, host_load: Callable[..., Loaded] | None)
             if not zipfile.is_zipfile(folder.path / name):
                 raise InputError(f"{folder.path / name} is truncated or damaged. Move its folder away to get it anew.")
         try:
-            return host_load(str(folder.host_root), domain, shift) if host_load else read_processed(folder, shift)
+            with defaultdict_as_dict():
+                if host_load is None:
+                    return read_processed(folder, shift)
+                return host_load(str(folder.host_root), domain, shift)
         except pickle.UnpicklingError as error:
             raise InputError(f"A file in {folder.path} holds objects that torch's safe loader refuses.") from error
 

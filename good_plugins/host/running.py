@@ -29,9 +29,9 @@ _SCOPE_WARNINGS = {
 def _keep_freed_memory() -> None:
     """glibc returns a step's tensors to the system, and every page is faulted in again at the next step."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 1 << 25)
+        trim_threshold, most_mapped_blocks = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, -1)
+        ctypes.CDLL(None).mallopt(most_mapped_blocks, 0)
 
 
 def _new_record(trainer: Trainer) -> Record:
@@ -77,8 +77,8 @@ def _train_remaining(trainer: Trainer, record: Record, folder: RunFolder, log: R
 
 def train(run: RunConfig) -> Record:
     """Continues an unfinished run of these settings, and leaves a finished one as it is."""
-    _keep_freed_memory()
     trainer, folder = Trainer(run), RunFolder(run_dir(run))
+    _keep_freed_memory()
     log, record = RunLog(Path(trainer.config.log_path)), _new_record(trainer)
     with folder.locked():
         stored = claim(folder, run, trainer.data["fingerprint"])
