@@ -102,8 +102,7 @@ def _audit(args: argparse.Namespace) -> None:
 def _explain(args: argparse.Namespace) -> None:
     from .experiments.explain import explain
 
-    plots = args.plots or None
-    for path in explain(args.run, args.out, plots, args.split, args.count, args.nodes, args.dataset_root):
+    for path in explain(args.run, args.out, args.plots, args.split, args.count, args.nodes, args.dataset_root):
         print(path)
 
 

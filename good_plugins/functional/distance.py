@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from .dense import row_products
-from .sparse import Pattern, SparseMatrix
 
 # One listed pair costs about as much as this many entries of a block's matrix products.
 _ENTRIES_PER_LISTED_PAIR = 24
@@ -83,19 +82,12 @@ class _Accumulator:
             return
         first, second, weight = (torch.cat([p[k].to(self.h.device) for p in self.waiting]) for k in range(3))
         self.waiting = []
-        distance = torch.cat(
-            [
-                torch.linalg.vector_norm(self.h.index_select(0, i).sub_(self.h.index_select(0, j)), dim=1)
-                for i, j in zip(first.split(_LISTED_AT_ONCE), second.split(_LISTED_AT_ONCE), strict=True)
-            ]
-        )
-        self.total += (weight * distance).sum()
-        apart = distance > 0
-        first, second, pull = first[apart], second[apart], weight[apart] / distance[apart]
-        # The gradient is the Laplacian of the pairs, weighted by w / distance, times h.
-        ends, others = torch.cat([first, second] * 2), torch.cat([first, second, second, first])
-        laplacian = SparseMatrix(Pattern(ends, others, (len(self.h),) * 2), torch.cat([pull, pull, -pull, -pull]))
-        self.grad += laplacian @ self.h
+        for i, j, w in zip(*(part.split(_LISTED_AT_ONCE) for part in (first, second, weight)), strict=True):
+            difference = self.h.index_select(0, i).sub_(self.h.index_select(0, j))
+            distance = torch.linalg.vector_norm(difference, dim=1)
+            self.total += (w * distance).sum()
+            difference *= torch.where(distance > 0, w / distance, 0)[:, None]
+            self.grad.index_add_(0, i, difference).index_add_(0, j, difference, alpha=-1)
 
 
 class _KnownGradient(torch.autograd.Function):

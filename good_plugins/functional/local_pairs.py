@@ -34,7 +34,8 @@ class PairWeighting:
 def _ratios(adjacency: scipy.sparse.csr_matrix, labels: np.ndarray, layers: int) -> np.ndarray:
     ratios = (labels[:, None] == np.arange(labels.max(initial=0) + 1)).astype(np.float64)
     degree = np.diff(adjacency.indptr)
-    mean = scipy.sparse.csr_matrix((np.repeat(1 / degree, degree), adjacency.indices, adjacency.indptr))
+    mean = adjacency.astype(np.float64)
+    mean.data = np.repeat(1 / degree, degree)
     for _ in range(layers):
         ratios = mean @ ratios
     return ratios / ratios.sum(1, keepdims=True).clip(min=np.finfo(np.float64).tiny)

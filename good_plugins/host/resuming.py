@@ -4,6 +4,7 @@ from typing import Any
 
 from ..errors import InputError
 from .config import resolve
+from .config_files import Flags
 from .host_config import related_run_dirs
 from .record import RECORD_FILE, Record
 from .run_folder import CHECKPOINTS, LAST, RunFolder
@@ -14,13 +15,13 @@ def _identity(run: RunConfig) -> dict[str, Any]:
     return run.settings() | {"seed": run.seed}
 
 
-def stored_config(record: Record) -> RunConfig:
+def stored_config(record: Record, flags: Flags) -> RunConfig:
     """Resolved again, so that options added since it was stored take their defaults."""
-    return resolve(record.config, {"gpu_idx": ["0"]})
+    return resolve(record.config, {"gpu_idx": ["0"]} | flags)
 
 
 def differences(record: Record, run: RunConfig, fingerprint: str, more_epochs: bool) -> list[str]:
-    stored = _identity(stored_config(record)) | {"data fingerprint": record.data["fingerprint"]}
+    stored = _identity(stored_config(record, {})) | {"data fingerprint": record.data["fingerprint"]}
     wanted = _identity(run) | {"data fingerprint": fingerprint}
     if more_epochs and wanted["max_epoch"] > stored["max_epoch"]:
         del wanted["max_epoch"]

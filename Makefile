@@ -1,0 +1,23 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint configs
+
+demo: $(READY)
+	$(BIN)/goodtg --config_path configs/GCN/GOODCBAS/color/concept/CIA_LRA.yaml --generate --exp_round 1
+
+test: $(READY)
+	$(BIN)/python -m pytest -q -n 2
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+configs: $(READY)
+	$(BIN)/python -m good_plugins.experiments.config_table
+
+$(READY): setup.cfg setup.py tools/make_environment.py
+	$(PYTHON) tools/make_environment.py
+	touch $@

@@ -1,0 +1,41 @@
+"""What ``good-plugins data`` does."""
+
+from pathlib import Path
+
+from tabulate import tabulate
+
+from ..data.archives import DatasetFolder, download, import_archive
+from ..data.catalog import STORED, DatasetFacts, check_split
+from ..errors import InputError
+
+
+def fetch(facts: DatasetFacts, root: Path, domain: str | None, generate: bool) -> None:
+    for each in [domain] if domain else facts.domains:
+        check_split(facts, each)
+        folder = DatasetFolder(root, facts, each, generate)
+        if generate:
+            # Only generating needs GOOD, which takes seconds to import.
+            from ..host.datasets import provide
+
+            provide(folder)
+        else:
+            download(folder)
+
+
+def import_archives(paths: list[Path], root: Path) -> None:
+    for path in paths:
+        import_archive(path, root)
+
+
+def listing(root: Path) -> str:
+    rows = []
+    for facts in STORED.values():
+        for folder in (DatasetFolder(root, facts, domain, made) for domain in facts.domains for made in (False, True)):
+            try:
+                shifts = facts.shifts * folder.is_complete()
+            except InputError:
+                rows.append([facts.name, folder.domain, "", "incomplete", ""])
+                continue
+            rows += [[facts.name, folder.domain, shift, folder.origin(), folder.fingerprint(shift)] for shift in shifts]
+    table = tabulate(rows, ["dataset", "domain", "shift", "origin", "fingerprint"], disable_numparse=True)
+    return f"Datasets in {root}\n{table}" if rows else f"No dataset is in {root}."

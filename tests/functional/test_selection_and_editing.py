@@ -1,0 +1,55 @@
+import itertools
+import math
+from collections import Counter
+from fractions import Fraction
+
+import pytest
+import torch
+
+from good_plugins.functional import top_ratio
+from good_plugins.functional.editing import candidate_table, draw_log_probability, draw_without_replacement, flip_edges
+from tests.helpers import awkward_edges
+
+
+@pytest.mark.parametrize("ratio", ["0.1", "0.3", "0.5", "0.7", "1"])
+def test_top_ratio_per_group_with_ties_and_empty_groups(ratio, device):
+    sizes = [10, 0, 1, 1000, 3, 0, 30]
+    group = torch.repeat_interleave(torch.tensor(sizes))[torch.randperm(sum(sizes))]
+    score, expected = torch.randint(5, group.shape).float(), []
+    for number, size in enumerate(sizes):
+        members = sorted((group == number).nonzero().view(-1).tolist(), key=lambda i: -score[i])
+        expected += members[: math.ceil(Fraction(ratio) * size)]
+    noisy = score + 1e-6 * torch.randn(len(score))
+    assert top_ratio(noisy.to(device), group.to(device), float(ratio)).nonzero().view(-1).tolist() == sorted(expected)
+
+
+def test_top_ratio_of_nothing():
+    assert top_ratio(torch.empty(0), torch.empty(0, dtype=torch.long), 0.5).shape == (0,)
+
+
+@pytest.mark.parametrize("draws", [1, 3, 4])
+def test_draws_and_their_log_probability_against_enumeration(draws, device):
+    mass = [0.1, 0.2, 0.3, 0.4]
+    orders = list(itertools.permutations(range(4), draws))
+    expected = [math.prod(mass[c] / (1 - sum(mass[b] for b in o[:t])) for t, c in enumerate(o)) for o in orders]
+    row = torch.tensor([mass], device=device)
+    ours = draw_log_probability(row.expand(len(orders), -1), torch.tensor(orders, device=device)).exp()
+    assert ours.tolist() == pytest.approx(expected, rel=1e-5)
+    seen = Counter(map(tuple, draw_without_replacement(row.expand(50_000, -1), draws).tolist()))
+    assert set(seen) == set(orders)
+    assert [seen[order] / 50_000 for order in orders] == pytest.approx(expected, abs=0.007)
+
+
+def test_flipping_is_exclusive_or():
+    edges, flips = awkward_edges(12, 40), torch.randint(12, (2, 30))
+    stored, flipped, result = ({*map(tuple, index.T.tolist())} for index in (edges, flips, flip_edges(edges, flips, 12)))
+    assert stored & flipped
+    assert result == stored ^ flipped
+
+
+def test_candidates_are_distinct_and_begin_with_neighbours(device):
+    edges = awkward_edges(40, 150)
+    for node, row in enumerate(candidate_table(edges.to(device), 40, 8).tolist()):
+        neighbours = set(edges[0, edges[1] == node].tolist())
+        assert len(set(row)) == 8
+        assert set(row[: min(4, len(neighbours))]) <= neighbours
