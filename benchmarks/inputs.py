@@ -37,7 +37,9 @@ def _cora_ml(source: Path) -> Data:
         scipy.sparse.csr_matrix(tuple(file[f"{name}_{part}"] for part in ("data", "indices", "indptr")))
         for name in ("adj", "attr")
     )
-    return _with_random_splits(torch.from_numpy(words.toarray() > 0).float(), np.stack(adjacency.nonzero()), file["labels"])
+    return _with_random_splits(
+        torch.from_numpy(words.toarray() > 0).float(), np.stack(adjacency.nonzero()), file["labels"]
+    )
 
 
 def _cora_structure(source: Path) -> Data:
@@ -86,16 +88,19 @@ class Input:
 
 
 INPUTS = {
-    "CBAS": Input("GOODCBAS", "color", 11),
-    "WebKB": Input("GOODWebKB", "university", 11),
+    "CBAS": Input("GOODCBAS", "color", 20),
+    "WebKB": Input("GOODWebKB", "university", 20),
     "Cora-ML": Input("GOODCora", "word", 3, _cora_ml),
-    "Cora size": Input("GOODCora", "word", 2, _cora_structure),
-    "Arxiv size": Input("GOODArxiv", "time", 2, _arxiv_times(1)),
-    "Arxiv / 10": Input("GOODArxiv", "time", 2, _arxiv_times(0.1)),
-    "Arxiv x 10": Input("GOODArxiv", "time", 2, _arxiv_times(10)),
+    "Cora size": Input("GOODCora", "word", 1, _cora_structure),
+    "Arxiv size": Input("GOODArxiv", "time", 1, _arxiv_times(1)),
+    "Arxiv / 10": Input("GOODArxiv", "time", 1, _arxiv_times(0.1)),
+    "Arxiv x 10": Input("GOODArxiv", "time", 1, _arxiv_times(10)),
     "Social": Input(
-        "GOODCora", "word", 2, functools.partial(_csbm, csbm_nodes=20_000, csbm_degree=50, csbm_classes=2, csbm_features=128)
+        "GOODCora",
+        "word",
+        1,
+        functools.partial(_csbm, csbm_nodes=20_000, csbm_degree=50, csbm_classes=2, csbm_features=128),
     ),
-    "Motif": Input("GOODMotif", "basis", 2),
-    "HIV": Input("GOODHIV", "scaffold", 2),
+    "Motif": Input("GOODMotif", "basis", 1),
+    "HIV": Input("GOODHIV", "scaffold", 1),
 }

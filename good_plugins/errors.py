@@ -17,7 +17,13 @@ class InputError(PluginError, ValueError):
 def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
     """The error for a name that is not among ``choices``, with the nearest one."""
     by_lower = {choice.lower(): choice for choice in choices}
-    nearest = difflib.get_close_matches(str(name).lower(), by_lower, n=1, cutoff=0)
-    hint = f" Did you mean '{by_lower[nearest[0]]}'?" if nearest else ""
+    typed = str(name).lower()
+
+    def likeness(choice: str) -> float:
+        # The second ratio ignores order, so swapped letters count for less than other ones.
+        matcher = difflib.SequenceMatcher(None, choice, typed)
+        return matcher.ratio() + matcher.quick_ratio()
+
+    hint = f" Did you mean '{by_lower[max(by_lower, key=likeness)]}'?" if by_lower else ""
     listing = f" Choices: {', '.join(by_lower.values())}." if 1 < len(by_lower) <= 16 else ""
     return InputError(f"Unknown {kind} '{name}'.{hint}{listing}")

@@ -1,5 +1,6 @@
 import os
 import shutil
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -62,3 +63,9 @@ def real_data(tmp_path):
         return tmp_path / "real"
 
     return copy
+
+
+@pytest.fixture
+def keep_goods_logger_out(monkeypatch):
+    """GOOD's logger replaces print and both streams for good, which the other tests in this process need."""
+    monkeypatch.setattr(import_module(host().entry_module), "load_logger", lambda config: None)

@@ -32,7 +32,11 @@ def small_run(algorithm, dataset="GOODCBAS", backbone=None, shift="covariate", *
 
 
 def arguments(path, **flags):
-    return ["--config_path", str(path), *(word for name, words in as_flags(flags).items() for word in (f"--{name}", *words))]
+    return [
+        "--config_path",
+        str(path),
+        *(word for name, words in as_flags(flags).items() for word in (f"--{name}", *words)),
+    ]
 
 
 def shell(*command, **options):
@@ -59,7 +63,14 @@ def stock_config(path, dataset, model, algorithm="ERM", ood_param=-1.0, extra_pa
     """A config for GOOD's own loop and models; release 0.1.0 ships none."""
     unset = dict.fromkeys(("exp_round", "ckpt_root", "ckpt_dir", "save_tag"))
     general = {"task": "train", "random_seed": 123, "log_file": "default", "gpu_idx": 0, "pytest": False}
-    schedule = {"max_epoch": 2, "lr": 0.01, "weight_decay": 0.0, "mile_stones": [150], "stage_stones": [], "save_gap": 1}
+    schedule = {
+        "max_epoch": 2,
+        "lr": 0.01,
+        "weight_decay": 0.0,
+        "mile_stones": [150],
+        "stage_stones": [],
+        "save_gap": 1,
+    }
     state = {"tr_ctn": False, "ctn_epoch": 0, "epoch": 0, "alpha": 0.2}
     data = {"dataset_name": dataset, "domain": DATASETS[dataset].domains[0], "shift_type": "covariate"}
     sections = {
@@ -69,7 +80,9 @@ def stock_config(path, dataset, model, algorithm="ERM", ood_param=-1.0, extra_pa
         "dataset": data | {"dataset_root": None, "generate": False, "dataloader_name": "BaseDataLoader"},
         "ood": {"ood_alg": algorithm, "ood_param": ood_param, "extra_param": extra_param},
     }
-    return write_yaml(path, unset | general | {"pipeline": "Pipeline", "clean_save": False, "num_workers": 0} | sections)
+    return write_yaml(
+        path, unset | general | {"pipeline": "Pipeline", "clean_save": False, "num_workers": 0} | sections
+    )
 
 
 def same_weights(first, second):

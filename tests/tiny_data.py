@@ -33,6 +33,8 @@ def node_graph(name, shift, nodes=60):
         if shift != "no_shift" or "id_" not in each:
             graph[f"{each}_mask"] = split == index
     if name == "GOODCBAS":
+        # GOOD 0.1.0 selects an epoch only while ID validation is above OOD validation.
+        graph.x[place, (graph.y + (split > 2)) % 3] += 5
         graph.expl_mask, graph.edge_label = split == 0, torch.zeros(graph.num_edges)
     return graph
 
@@ -57,7 +59,9 @@ def small_graph(name, index):
     elif name in ("GOODSST2", "GOODTwitter"):
         graph.sentence_tokens, graph.length = ["word"] * nodes, nodes
     elif name == "GOODPCBA":
-        graph.y = ((torch.arange(128) + index) % 2).float().masked_fill(torch.rand(128) < 0.3 * (index > 1), torch.nan)[None]
+        graph.y = (
+            ((torch.arange(128) + index) % 2).float().masked_fill(torch.rand(128) < 0.3 * (index > 1), torch.nan)[None]
+        )
     elif name == "GOODZINC":
         graph.y = torch.randn(1)
     elif name == "LBAPcore":

@@ -143,7 +143,6 @@ def files() -> dict[str, str]:
         result[f"{entry.backbone}/{entry.split}/base.yaml"] = _split_file(entry)
         result[f"{entry.name}.yaml"] = _method_file(entry)
         grid = METHODS[entry.algorithm].options_type.default_grid()
-        grid = {name: f"[{', '.join(map(str, values))}]" for name, values in grid.items()}
         sweep = f"sweeps/{entry.algorithm}"
         result[f"{sweep}/base.yaml"] = _yaml("The default grid, for goodtl.", None, exp_round=[1, 2, 3], **grid)
         result[f"{sweep}/{entry.split}/base.yaml"] = "includes: [../../../base.yaml]\n"

@@ -44,7 +44,8 @@ def _grid(panels: list[Panel]) -> tuple[Figure, list[Any]]:
 
 
 def _draw_graph(axes: Any, graph: Data, nodes: dict[str, Any], edges: dict[str, Any]) -> None:
-    pairs, shape = list(map(tuple, graph.edge_index.T.tolist())), nx.empty_graph(graph.num_nodes)
+    # Both directions in one orientation, or their dashes would fill each other's gaps.
+    pairs, shape = list(map(tuple, graph.edge_index.sort(0).values.T.tolist())), nx.empty_graph(graph.num_nodes)
     shape.add_edges_from(pairs)
     position = nx.kamada_kawai_layout(shape) if nx.is_connected(shape) else nx.spring_layout(shape, seed=0)
     nx.draw_networkx_nodes(shape, position, ax=axes, **nodes)

@@ -67,7 +67,9 @@ def _baseline(row: Row, rows: list[Row]) -> Row | None:
         budget = [value for name, value in sorted(run.settings.items()) if name in _SAME_BUDGET]
         return [run.cell, run.source, run.data, budget]
 
-    same = [other for other in rows if other.algorithm == "ERM" and conditions(other.runs[0]) == conditions(row.runs[0])]
+    same = [
+        other for other in rows if other.algorithm == "ERM" and conditions(other.runs[0]) == conditions(row.runs[0])
+    ]
     return min(same, key=_validation_order, default=None) if row.source == "good-plugins" else None
 
 
@@ -76,7 +78,9 @@ def _name_settings(rows: list[Row]) -> None:
     for row in rows:
         peers = [r.runs[0] for r in rows if (r.cell, r.algorithm, r.source) == (row.cell, row.algorithm, row.source)]
         run = row.runs[0]
-        varying = {name: value for name, value in run.settings.items() if any(p.settings.get(name) != value for p in peers)}
+        varying = {
+            name: value for name, value in run.settings.items() if any(p.settings.get(name) != value for p in peers)
+        }
         if len({peer.data for peer in peers}) > 1:
             varying["data"] = run.data[:8]
         row.setting = " ".join(f"{name}={value}" for name, value in varying.items())
@@ -86,12 +90,15 @@ def published_rows(cells: set[Cell]) -> list[Row]:
     rows = []
     for path in sorted(Path(__file__).with_name("published").glob("*.csv")):
         for line in csv.DictReader(path.read_text(encoding="utf-8").splitlines()):
+            line["dataset"] = line["dataset"].replace("DrugOOD-IC50", "LBAPcore")
             cell, algorithm = Cell(*(line[key] for key in Cell._fields)), line["algorithm"].replace("-", "_")
             if cell in cells:
                 noted = algorithm == "CIA_LRA" or (algorithm == "CIA" and cell.dataset == "GOODCBAS")
                 source, _, runs = line["source"].removesuffix(" runs)").rpartition(" (")
                 std = float(line["std"]) if line["std"] else None
-                row = Row(cell, algorithm, source, line["metric"], float(line["mean"]), std, "OOD validation", int(runs))
+                row = Row(
+                    cell, algorithm, source, line["metric"], float(line["mean"]), std, "OOD validation", int(runs)
+                )
                 row.notes = (RELEASED_CODE_NOTE,) * noted
                 rows.append(row)
     return rows

@@ -3,6 +3,7 @@
 import base64
 import io
 from collections import defaultdict
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -31,9 +32,9 @@ def _heat_map(rows: list[Row]) -> Figure:
     settings = [row.runs[0].settings | {"data": row.runs[0].data[:8]} for row in rows]
     values = {name: {str(each.get(name)) for each in settings} for one in settings for name in one}
     across, *down = sorted((name for name in values if len(values[name]) > 1), key=lambda name: -len(values[name]))
-    given = [each.get(across) for each in settings]
+    given: list[Any] = [each.get(across) for each in settings]
     numeric = all(isinstance(value, int | float) for value in given)
-    columns = list(dict.fromkeys(map(str, sorted(given, key=float if numeric else str))))
+    columns = list(dict.fromkeys(map(str, sorted(given, key=None if numeric else str))))
     labels = [" ".join(f"{name}={each.get(name)}" for name in down) for each in settings]
     lines = sorted(set(labels))
     grid = np.full((len(lines), len(columns)), np.nan)

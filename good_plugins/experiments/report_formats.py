@@ -32,7 +32,16 @@ def _cells(row: Row) -> list[str]:
         difference = f"{value:+.{digits}f}" + (f" [{low:+.{digits}f}, {high:+.{digits}f}]" if low is not None else "")
     test = f"{row.mean:.{digits}f}" + (f" ({row.std:.{digits}f})" if row.std is not None else "")
     validation = f"{row.validation:.{digits}f}" if row.validation is not None else ""
-    cells = [row.algorithm, row.setting, test, validation, str(row.rounds), difference, row.source, "; ".join(row.notes)]
+    cells = [
+        row.algorithm,
+        row.setting,
+        test,
+        validation,
+        str(row.rounds),
+        difference,
+        row.source,
+        "; ".join(row.notes),
+    ]
     return list(map(_printable, cells))
 
 

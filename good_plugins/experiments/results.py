@@ -20,7 +20,9 @@ _STOCK_LAYOUTS = (
         rf"/round(?P<round>\w+)/(?P<dataset>[^/_]+)_(?P<domain>[^/]+?)_{_SHIFT}/(?P<model>[^/]+?)_(?P<rest>\d+l_[^/]+/"
         r"[^/]+)/(?P<algorithm>[^/]+?)_(?P<param>(?:no_param|[\d.]).*)\.log$"
     ),
-    re.compile(rf"/round(?P<round>\w+)/(?P<dataset>[^/]+)/(?P<domain>[^/]+)/{_SHIFT}/(?P<algorithm>[^/]+)/(?P<param>[^/]+)\.log$"),
+    re.compile(
+        rf"/round(?P<round>\w+)/(?P<dataset>[^/]+)/(?P<domain>[^/]+)/{_SHIFT}/(?P<algorithm>[^/]+)/(?P<param>[^/]+)\.log$"
+    ),
 )
 
 

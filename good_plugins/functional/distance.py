@@ -80,7 +80,8 @@ class _Accumulator:
     def flush(self) -> None:
         if not self.waiting:
             return
-        first, second, weight = (torch.cat([p[k].to(self.h.device) for p in self.waiting]) for k in range(3))
+        columns = zip(*(listed[:3] for listed in self.waiting), strict=True)
+        first, second, weight = (torch.cat([part.to(self.h.device) for part in parts]) for parts in columns)
         self.waiting = []
         for i, j, w in zip(*(part.split(_LISTED_AT_ONCE) for part in (first, second, weight)), strict=True):
             difference = self.h.index_select(0, i).sub_(self.h.index_select(0, j))

@@ -134,7 +134,8 @@ def local_pairs(
                 rows = slice(bounds[label], bounds[label + 1])
                 cols = slice(max(rows.start, start), min(rows.stop, stop))
                 block = distance[rows.start - top : rows.stop - top, cols.start - start : cols.stop - start].copy()
-                yield label, rows, cols, *_raw_weights(block, ratios[rows], ratios[cols].T.copy(), label, hops, *form)
+                weights, least, greatest = _raw_weights(block, ratios[rows], ratios[cols].T.copy(), label, hops, *form)
+                yield label, rows, cols, weights, least, greatest
 
     held = list(raw_blocks()) if (sizes**2).sum() <= _HELD_WEIGHTS else None
     low, high = np.full(len(sizes), np.inf), np.full(len(sizes), _NO_PAIR)

@@ -32,7 +32,9 @@ def describe_host() -> Host:
     register, initial = import_module("GOOD.utils.register").register, import_module("GOOD.utils.initial")
     if (version := host_version()) == "0.1.0":
         return Host(version, register, "GOOD.kernel.pipeline", with_numpy_float("GOOD.kernel.evaluation"), initial.init)
-    return Host(version, register, "GOOD.kernel.main", import_module("GOOD.utils.evaluation"), initial.reset_random_seed)
+    return Host(
+        version, register, "GOOD.kernel.main", import_module("GOOD.utils.evaluation"), initial.reset_random_seed
+    )
 
 
 @functools.cache

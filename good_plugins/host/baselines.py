@@ -31,7 +31,9 @@ class HostAlgorithm(Method[BaselineOptions]):
         base = import_module("GOOD.ood_algorithms.algorithms.BaseOOD").BaseOODAlg
         for hook in ("set_up", "stage_control", "backward"):
             if getattr(type(algorithm), hook, None) is not getattr(base, hook, None):
-                raise InputError(f"{config.ood.ood_alg} overrides {hook}, so it needs GOOD's loop: --pipeline Pipeline.")
+                raise InputError(
+                    f"{config.ood.ood_alg} overrides {hook}, so it needs GOOD's loop: --pipeline Pipeline."
+                )
 
     def losses(self, batch: Data, epoch: int) -> Losses:
         algorithm, config, mask = self.algorithm, self.config, known(batch.y)

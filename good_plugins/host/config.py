@@ -160,10 +160,15 @@ def resolve(file: dict[str, Any], flags: Flags) -> RunConfig:
     backbone = _named("model_name", model_name, BACKBONE_LEVELS)
     dataset_schema = CSBMDatasetSettings if dataset_name == "CSBMOOD" else DatasetSettings
     options_schema = METHODS[algorithm].options_type if algorithm in METHODS else BaselineOptions
-    schemas = {"": GeneralSettings, "dataset": dataset_schema, "model": ModelSettings, "train": TrainSettings}
+    schemas: dict[str, type[Options]] = {
+        "": GeneralSettings,
+        "dataset": dataset_schema,
+        "model": ModelSettings,
+        "train": TrainSettings,
+    }
     values = {name: _section(file, name) for name in SECTIONS} | {"ood": _method_values(file, algorithm)}
     values[""] = {key: value for key, value in file.items() if key not in SECTIONS}
-    _refuse_unknown_names(schemas | {"ood": options_schema}, values, flags)
+    _refuse_unknown_names({**schemas, "ood": options_schema}, values, flags)
 
     flags = flags | {"dataset_name": [dataset_name], "model_name": [backbone]}
     train = _checked(TrainSettings, values["train"], flags)

@@ -42,9 +42,11 @@ def claim(folder: RunFolder, run: RunConfig, fingerprint: str) -> Record | None:
         found = differences(record, run, fingerprint, more_epochs=run.train.tr_ctn)
         refuse_other_run(folder, found, "Use another --ckpt_dir or --save_tag; --tr_ctn allows only more epochs.")
         return record
-    if any((folder.path / name).exists() for name in CHECKPOINTS) and not run.train.tr_ctn:
+    # Only a stop while copying from a shorter run leaves checkpoints of ours without a record.
+    extending = run.train.tr_ctn and not run.general.ckpt_dir
+    if any((folder.path / name).exists() for name in CHECKPOINTS) and not extending:
         raise InputError(f"{folder.path} has checkpoints and no {RECORD_FILE}. Use another folder, or --overwrite.")
-    if run.train.tr_ctn and not (folder.path / LAST).exists():
+    if extending and not (folder.path / LAST).exists():
         others = [(other, record) for other in map(RunFolder, related_run_dirs(run)) if (record := other.record())]
         compared = [(differences(record, run, fingerprint, True), other, record) for other, record in others]
         if compared:

@@ -106,6 +106,8 @@ class RunFolder:
         if not (self.path / LAST).exists():
             return None
         last = load_checkpoint(self.path / LAST)
+        if "record" not in last:
+            raise InputError(f"{self.path / LAST} was not written by the plugin's pipeline, and cannot be resumed.")
         record = parse_record(last["record"], self.path / LAST)
         self._save_selected(record, {key: last[key] for key in last if key not in ("record", "training_state")})
         for split in record.selected:

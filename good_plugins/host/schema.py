@@ -106,7 +106,7 @@ class RunConfig:
         return self.general.exp_round * 97 + 13 if self.general.exp_round else self.general.random_seed
 
     @property
-    def label_scope(self) -> str:
+    def label_scope(self) -> Literal["train", "pseudo", "all"]:
         return getattr(self.options, "label_scope", "train")
 
     def as_dict(self) -> dict[str, Any]:

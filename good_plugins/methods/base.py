@@ -94,7 +94,7 @@ class Method(ABC, Generic[OptionsT]):
     def enter(self, stage: str) -> None:
         self.network.train()
 
-    def observe(self, logits: Tensor) -> None:  # noqa: B027 (optional hook)
+    def observe(self, logits: Tensor) -> None:
         """Receives the whole graph's logits after each evaluation of a node task."""
 
     def notes(self) -> dict[str, Any]:
@@ -105,5 +105,5 @@ class Method(ABC, Generic[OptionsT]):
         """What must be saved beside the network and its optimiser to resume."""
         return {}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:  # noqa: B027 (optional hook)
+    def load_state_dict(self, state: dict[str, Any]) -> None:
         pass

@@ -1,6 +1,6 @@
 """CIA with localised, reweighted alignment (Wang et al., NeurIPS 2024, equations 8 and 9)."""
 
-from typing import Any, Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 from torch import Tensor
 from torch_geometric.data import Data
@@ -37,7 +37,7 @@ LocalOptionsT = TypeVar("LocalOptionsT", bound=LocalAlignmentOptions)
 
 class CIALRA(AligningMethod[LocalOptionsT]):
     name = "CIA_LRA"
-    options_type: Any = CIALRAOptions
+    options_type: ClassVar[type[LocalAlignmentOptions]] = CIALRAOptions
     levels = ("node",)
 
     @classmethod

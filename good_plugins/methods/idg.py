@@ -15,6 +15,9 @@ class IDGOptions(Options):
     entropy_weight: float = option(0.01, "λ₂, the entropy term's weight; 0 switches it off.", ge=0)
     extractor_task_loss: bool = option(True, "Whether the extractor's loss includes the task loss.")
     keep_ratio: float = option(0.5, "r, the share of each graph's edges that is kept.", gt=0, le=1)
+    selection_noise: float = option(0.0, "Not in the paper: the scale of noise on the ranking in training.", ge=0)
+    weighted_readout: bool = option(False, "Not in the paper: pool nodes by the mean score of their kept edges.")
+    extractor_dropout: bool = option(True, "Whether the extractor has the model's dropout.")
 
 
 def mean_entropy(score: Tensor) -> Tensor:
@@ -31,7 +34,13 @@ class IDG(Method[IDGOptions]):
 
     @classmethod
     def build_network(cls, architecture: Architecture, options: IDGOptions) -> Network:
-        return SubgraphNetwork(architecture, options.keep_ratio)
+        return SubgraphNetwork(
+            architecture,
+            options.keep_ratio,
+            options.selection_noise,
+            options.weighted_readout,
+            options.extractor_dropout,
+        )
 
     def enter(self, stage: str) -> None:
         """The frozen network is in evaluation mode, so that its batch statistics stay as they are too."""

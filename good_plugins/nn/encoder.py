@@ -39,6 +39,8 @@ class Graph:
     edge_attr: Tensor | None = None
     batch: Tensor | None = None
     num_graphs: int = 1
+    # Each node's weight in the readout.
+    node_weight: Tensor | None = None
 
     @classmethod
     def of(cls, data: Data) -> Graph:

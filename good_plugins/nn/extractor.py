@@ -1,7 +1,10 @@
 """IDG's subgraph extractor and the predictor that reads its subgraph."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
+from torch_geometric.utils import scatter
 
 from ..functional.aggregation import Edges
 from ..functional.selection import top_ratio, undirected_edges
@@ -21,8 +24,11 @@ class SubgraphExtractor(nn.Module):
         self.endpoints = Linear(architecture.width, 2 * architecture.width)
         self.score = nn.Linear(architecture.width, 1)
 
-    def forward(self, graph: Graph) -> tuple[Tensor, Tensor]:
-        """A score in [0, 1] and a keep flag per stored edge. The two directions of an edge share both."""
+    def forward(self, graph: Graph, noise: float = 0.0) -> tuple[Tensor, Tensor]:
+        """A score in [0, 1] and a keep flag per stored edge. The two directions of an edge share both.
+
+        ``noise`` scales logistic noise on the ranking, not on the scores.
+        """
         source, target = index = graph.edges.index
         halves = self.endpoints(self.encoder(graph)).view(2 * len(graph.x), -1)
         row = torch.arange(len(source), device=index.device).repeat_interleave(2)
@@ -30,7 +36,8 @@ class SubgraphExtractor(nn.Module):
         directed = self.score((SparseMatrix(ends) @ halves).relu_()).view(-1)
         number, endpoint = undirected_edges(index, len(graph.x))
         logit = directed.new_zeros(len(endpoint)).index_add(0, number, directed) / torch.bincount(number)
-        kept = top_ratio(logit, graph.graph_of_node()[endpoint], self.ratio)
+        rank = logit + noise * torch.rand_like(logit).logit(1e-6) if noise else logit
+        kept = top_ratio(rank, graph.graph_of_node()[endpoint], self.ratio)
         return logit.sigmoid().index_select(0, number), kept[number]
 
 
@@ -46,11 +53,38 @@ def kept_subgraph(graph: Graph, score: Tensor, kept: Tensor) -> Graph:
     return Graph(graph.x[nodes], renumbered, score.index_select(0, edges), edge_attr, owner[nodes], graph.num_graphs)
 
 
+def _mean_edge_weight(graph: Graph) -> Tensor:
+    """Per node, and never quite zero, so that a graph without edges is pooled evenly."""
+    assert graph.edge_weight is not None
+    return (
+        scatter(graph.edge_weight.repeat(2), graph.edges.index.reshape(-1), dim_size=len(graph.x), reduce="mean") + 1e-6
+    )
+
+
 class SubgraphNetwork(Network):
-    def __init__(self, architecture: Architecture, ratio: float = 0.5) -> None:
+    """The defaults are the paper's form, in which a dropped edge gets no gradient and so tends to stay dropped.
+
+    ``noise`` lets every edge be kept at times during training. ``weighted_readout`` pools nodes by their edges'
+    scores, which tells the extractor which nodes matter.
+    """
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        ratio: float = 0.5,
+        noise: float = 0.0,
+        weighted_readout: bool = False,
+        extractor_dropout: bool = True,
+    ) -> None:
         super().__init__(architecture)
-        self.extractor = SubgraphExtractor(architecture, ratio)
+        self.noise, self.weighted_readout = noise, weighted_readout
+        self.extractor = SubgraphExtractor(
+            replace(architecture, dropout=architecture.dropout * extractor_dropout), ratio
+        )
 
     def run(self, graph: Graph) -> Output:
-        score, kept = self.extractor(graph)
-        return super().run(kept_subgraph(graph, score, kept))._replace(edge_score=score, kept=kept)
+        score, kept = self.extractor(graph, self.noise * (self.training or self.extractor.training))
+        subgraph = kept_subgraph(graph, score, kept)
+        if self.weighted_readout:
+            subgraph = replace(subgraph, node_weight=_mean_edge_weight(subgraph))
+        return super().run(subgraph)._replace(edge_score=score, kept=kept)

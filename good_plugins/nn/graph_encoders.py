@@ -87,7 +87,10 @@ class GraphEncoder(Encoder):
         return h
 
     def readout(self, h: Tensor, graph: Graph) -> Tensor:
+        weight = graph.node_weight
         if self.architecture.pool == "max":
-            return global_max_pool(h, graph.graph_of_node(), graph.num_graphs)
-        total = _sum_per_graph(graph)
-        return (total @ h) / total.pattern.by_row.pointer.diff().clamp(min=1)[:, None]
+            return global_max_pool(
+                h if weight is None else h * weight[:, None], graph.graph_of_node(), graph.num_graphs
+            )
+        total = SparseMatrix(_sum_per_graph(graph).pattern, weight)
+        return (total @ h) / (total @ h.new_ones(len(h), 1)).clamp(min=1e-12)

@@ -91,7 +91,10 @@ def test_toy_follows_table_6():
     assert mean(covariate, covariate.test_mask)[2:] == pytest.approx([6, 6], abs=0.3)
 
 
-@pytest.mark.parametrize(("shift", "strength", "moves"), [("concept", 1, True), ("covariate", 1, True), ("concept", 0, False), ("no_shift", 1, False)])
+@pytest.mark.parametrize(
+    ("shift", "strength", "moves"),
+    [("concept", 1, True), ("covariate", 1, True), ("concept", 0, False), ("no_shift", 1, False)],
+)
 def test_csbm_has_the_asked_shape_and_only_its_spurious_half_moves(shift, strength, moves):
     options = {"nodes": 9000, "classes": 3, "degree": 10, "features": 41, "shift": strength, "noise": 0.1}
     graph = csbm(shift, CSBMOptions(**{f"csbm_{name}": value for name, value in options.items()}))

@@ -114,7 +114,9 @@ def test_lra_with_classes_that_span_several_searches(held, monkeypatch):
     h, labels, _, edges = problem(0, nodes=900, classes=3)
     form = PairWeighting(smoothing=0.1)
     reference = dense_mean(h, dense_lra_weights(edges, labels, 5, 2, form))
-    assert_same_value_and_gradient(lra_penalty(h, edges, labels, hops=5, layers=2, weighting=form).value, reference, h, **CLOSE)
+    assert_same_value_and_gradient(
+        lra_penalty(h, edges, labels, hops=5, layers=2, weighting=form).value, reference, h, **CLOSE
+    )
 
 
 def test_float32_keeps_its_digits_for_close_and_wide_representations():
@@ -147,7 +149,9 @@ def test_equal_weights_count_as_one():
 def test_sampled_cia_averages_to_the_exact_value():
     h, labels, environments, _ = problem(0)
     exact = cia_penalty(h, labels, environments).value
-    estimates = torch.stack([cia_penalty(h, labels, environments, pair_budget=1, samples=200).value for _ in range(300)])
+    estimates = torch.stack(
+        [cia_penalty(h, labels, environments, pair_budget=1, samples=200).value for _ in range(300)]
+    )
     assert estimates.std() > 0
     assert abs(estimates.mean() - exact) < 4 * estimates.std() / 300**0.5
     gradient = torch.autograd.grad(exact, h)[0]

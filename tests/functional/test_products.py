@@ -26,7 +26,9 @@ def test_only_mostly_zero_features_become_sparse(device):
 
 @pytest.mark.parametrize("rows", [3, 640, 701])
 def test_dense_products_match_torch(rows, device):
-    x, weight, bias = (torch.randn(shape, device=device, requires_grad=True) for shape in ((rows, 300), (200, 300), (200,)))
+    x, weight, bias = (
+        torch.randn(shape, device=device, requires_grad=True) for shape in ((rows, 300), (200, 300), (200,))
+    )
     close = {"atol": 1e-3, "rtol": 1e-4}
     assert_same_value_and_gradient(linear(x, weight, bias), x @ weight.T + bias, (x, weight, bias), **close)
     with torch.no_grad():

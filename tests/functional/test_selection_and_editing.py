@@ -42,7 +42,9 @@ def test_draws_and_their_log_probability_against_enumeration(draws, device):
 
 def test_flipping_is_exclusive_or():
     edges, flips = awkward_edges(12, 40), torch.randint(12, (2, 30))
-    stored, flipped, result = ({*map(tuple, index.T.tolist())} for index in (edges, flips, flip_edges(edges, flips, 12)))
+    stored, flipped, result = (
+        {*map(tuple, index.T.tolist())} for index in (edges, flips, flip_edges(edges, flips, 12))
+    )
     assert stored & flipped
     assert result == stored ^ flipped
 

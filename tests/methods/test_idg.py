@@ -16,7 +16,11 @@ def graphs():
     """Constant features, so that many scores tie; sizes a hundredfold apart; two graphs without edges."""
     shapes = [(3, 1.0), (300, 0.02), (1, 0.0), (8, 0.5), (4, 0.0), (6, 1.0)]
     return [
-        Data(x=torch.ones(nodes, 2), edge_index=erdos_renyi_graph(nodes, p) if p else torch.empty(2, 0).long(), y=torch.tensor([i % 3]))
+        Data(
+            x=torch.ones(nodes, 2),
+            edge_index=erdos_renyi_graph(nodes, p) if p else torch.empty(2, 0).long(),
+            y=torch.tensor([i % 3]),
+        )
         for i, (nodes, p) in enumerate(shapes)
     ]
 
@@ -52,7 +56,9 @@ def test_the_norm_term_moves_the_extractor_and_never_the_predictor():
         idg = method(ood_param=weight)
         for stage in idg.stages:
             step(idg, stage, batch)
-        results.append([snapshot(idg.network.get_submodule(name)) for name in ("feat_encoder", "classifier", "extractor")])
+        results.append(
+            [snapshot(idg.network.get_submodule(name)) for name in ("feat_encoder", "classifier", "extractor")]
+        )
     assert list(map(same_weights, *results)) == [True, True, False]
 
 
@@ -68,9 +74,26 @@ def test_the_extractors_loss_is_the_papers():
     assert idg.losses(batch, 0).total() == 0
 
 
+def test_selection_noise_lets_every_edge_be_kept_in_both_stages():
+    idg, graph = method(selection_noise=1), Graph.of(Batch.from_data_list(graphs()))
+    for stage in idg.stages:
+        idg.enter(stage)
+        assert torch.stack([idg.network.run(graph).kept for _ in range(60)]).any(0).all()
+
+
+def test_the_weighted_readout_pools_by_mean_edge_score():
+    network, graph = method(weighted_readout=True).network.eval(), Graph.of(Batch.from_data_list(graphs()[3:4]))
+    output = network.run(graph)
+    subgraph = kept_subgraph(graph, output.edge_score, output.kept)
+    target = subgraph.edges.index[1]
+    weight = torch.stack([subgraph.edge_weight[target == node].mean() for node in range(len(subgraph.x))])
+    torch.testing.assert_close(output.h[0], weight @ network.encoder(subgraph) / weight.sum())
+
+
+@pytest.mark.parametrize("options", [{}, {"selection_noise": 1, "weighted_readout": True}])
 @pytest.mark.parametrize("backbone", ["GIN", "vGIN"])
-def test_a_prediction_does_not_depend_on_its_batch(backbone, device):
-    network, each = method(backbone).network.to(device).eval(), graphs()
+def test_a_prediction_does_not_depend_on_its_batch(backbone, options, device):
+    network, each = method(backbone, **options).network.to(device).eval(), graphs()
     alone = torch.cat([network(Batch.from_data_list([graph]).to(device)) for graph in each])
     torch.testing.assert_close(network(Batch.from_data_list(each).to(device)), alone, atol=1e-4, rtol=1e-4)
 

@@ -40,13 +40,17 @@ def assert_twins(ours, theirs, our_output, their_output):
     probe = torch.randn_like(our_output)
     for output in (our_output, their_output):
         output.backward(probe)
-    gradients = ({name: p.grad for name, p in model.named_parameters() if p.grad is not None} for model in (ours, theirs))
+    gradients = (
+        {name: p.grad for name, p in model.named_parameters() if p.grad is not None} for model in (ours, theirs)
+    )
     torch.testing.assert_close(*gradients)
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 @pytest.mark.parametrize("training", [True, False])
-@pytest.mark.parametrize(("features", "layers", "weighted"), [(4, 3, True), (60, 3, True), (60, 1, False), (12, 2, False)])
+@pytest.mark.parametrize(
+    ("features", "layers", "weighted"), [(4, 3, True), (60, 3, True), (60, 1, False), (12, 2, False)]
+)
 def test_gcn_gives_goods_outputs_and_gradients(features, layers, weighted, training, device):
     ours, theirs = with_hosts_twin(Architecture("GCN", features, 3, 8, layers, 0.0), device)
     x = torch.randn(30, features).double() * (torch.rand(30, features) < (0.05 if features == 60 else 1))
@@ -65,7 +69,9 @@ def graphs_and_architecture(dataset, backbone, **changes):
     return batch, Architecture(backbone, batch.x.size(1), 3, 8, 4, 0.0, **vocabulary, **changes)
 
 
-GRAPH_CASES = pytest.mark.parametrize(("dataset", "backbone"), [(d, b) for d in ("GOODCMNIST", "GOODHIV") for b in ("GIN", "vGIN")])
+GRAPH_CASES = pytest.mark.parametrize(
+    ("dataset", "backbone"), [(d, b) for d in ("GOODCMNIST", "GOODHIV") for b in ("GIN", "vGIN")]
+)
 
 
 @GRAPH_CASES
@@ -124,6 +130,8 @@ def test_the_mask_replaces_the_edge_weights(backbone, kind, training):
     forms = {"sigmoid": product.sigmoid(), "minmax": minmax, "scaled": (product / 3).sigmoid()}
     expected = forms.get(kind, product.sigmoid() if training else minmax)
     torch.testing.assert_close(output.edge_score, expected, atol=1e-4, rtol=1e-4)
-    torch.testing.assert_close(output.logits, Network.run(network, replace(graph, edge_weight=output.edge_score)).logits)
+    torch.testing.assert_close(
+        output.logits, Network.run(network, replace(graph, edge_weight=output.edge_score)).logits
+    )
     output.logits.square().sum().backward()
     assert network.mask_encoder.conv1.lin.weight.grad.abs().sum() > 0

@@ -1,0 +1,30 @@
+"""goodtg with the plugin's GAT built on PyG's GATConv: the reference for the plugin's own attention layers."""
+
+from importlib import import_module
+
+from torch import Tensor
+from torch_geometric.nn import GATConv
+
+from good_plugins.host import loaders
+from good_plugins.host.adapter import host
+from good_plugins.nn import network
+from good_plugins.nn.encoder import Architecture, Encoder, Graph
+
+
+class PyGEncoder(Encoder):
+    def __init__(self, architecture: Architecture) -> None:
+        width = architecture.width
+        super().__init__(architecture, architecture.features, lambda inputs: GATConv(inputs, width, edge_dim=1))
+
+    def forward(self, graph: Graph) -> Tensor:
+        h, index = graph.x, graph.edges.index
+        weight = h.new_ones(index.size(1)) if graph.edge_weight is None else graph.edge_weight
+        for depth in range(self.architecture.layers):
+            h = self.layer(depth, h, index, weight)
+        return h
+
+
+if __name__ == "__main__":
+    network.NodeEncoder = PyGEncoder
+    loaders.sparse_if_cheaper = lambda x, device: x.to(device)
+    import_module(host().entry_module).main()

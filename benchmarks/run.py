@@ -1,0 +1,122 @@
+"""Seconds per epoch, start-up time and peak memory through goodtg: the plugin beside stock GOOD.
+
+    python benchmarks/run.py --data DATA --work SCRATCH [--inputs CBAS Motif] [--cases "GCN ERM"]
+
+Measurements are kept in SCRATCH, so a stopped benchmark goes on where it was. Run nothing else meanwhile.
+"""
+
+import argparse
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from inputs import INPUTS, SHIFT, Input
+from ruamel.yaml import YAML
+from tabulate import tabulate
+
+from good_plugins.data.catalog import DATASETS
+from good_plugins.experiments.config_table import BACKBONES, entries
+from good_plugins.host.config import as_flags, load_config
+from good_plugins.host.installation import host_version
+
+# Through Python, since the script on the PATH may belong to a release that a checkout shadows.
+GOODTG = ["-c", f"from GOOD.kernel.{'main' if host_version() == '1.1.1' else 'pipeline'} import main; main()"]
+REFERENCE = "stock ERM"
+# GOOD's model and extra values. EERM has EERM_CIA's K, T, s and editor learning rate.
+STOCK = {"ERM": ("{}", None), "EERM": ("EERMGCN", [7, 1, 5, 0.001]), "GSAT": ("GSAT{}", [True, 20, 0.5])}
+
+
+def cases(name: str, source: Input) -> list[str]:
+    if name == "Arxiv / 10":
+        return ["GCN CIA_LRA", "GCN EERM_CIA"]
+    if name == "Arxiv x 10":
+        return ["GCN CIA_LRA"]
+    ours = dict.fromkeys(f"{e.backbone} {e.algorithm}" for e in entries() if e.facts.name == source.dataset)
+    peers = ["PyG-GAT ERM"] if DATASETS[source.dataset].level == "node" else ["stock GSAT"]
+    peers += ["stock EERM"] * (name in ("CBAS", "WebKB", "Cora-ML"))
+    return [
+        case for case in (REFERENCE, *ours, *peers) if host_version() == "1.1.1" or case[6:] not in ("EERM", "GSAT")
+    ]
+
+
+def command(case: str, name: str, work: Path) -> list[str]:
+    source, (kind, algorithm) = INPUTS[name], case.split()
+    backbone = {"GOODHIV": "vGIN"}.get(source.dataset, BACKBONES[DATASETS[source.dataset].level][0])
+    backbone = backbone if kind == "stock" else kind.removeprefix("PyG-")
+    path = f"configs/{backbone}/{source.dataset}/{source.domain}/{SHIFT}/{'ERM' if kind == 'stock' else algorithm}.yaml"
+    flags = {"dataset_root": str(work / "inputs" / name.replace("/", "over")), "max_epoch": source.epochs + 1}
+    if kind == "stock":
+        config, (model, extra) = load_config(path, **flags).as_dict(), STOCK[algorithm]
+        config |= {"pipeline": "Pipeline", "ood": {"ood_alg": algorithm, "ood_param": 1.0, "extra_param": extra}}
+        config["model"]["model_name"], config["dataset"]["dataloader_name"] = model.format(backbone), "BaseDataLoader"
+        YAML().dump(config, work / "stock.yaml")
+        return [*GOODTG, "--config_path", str(work / "stock.yaml")]
+    flags |= {"overwrite": True} | ({"penalty_start": 0} if algorithm.startswith("CIA") else {})
+    if algorithm.startswith("CIA_LRA"):
+        flags |= {"hops": 10 if name == "Social" else 6, "mask": "sigmoid", "mask_lr": 0.001, "ood_param": 0.05}
+        flags |= {"weight_cutoff": 0.1, "weight_smoothing": 0} | ({"pseudo_start": 1} if "PL" in algorithm else {})
+    program = [str(Path(__file__).with_name("pyg_gat.py"))] if kind == "PyG-GAT" else GOODTG
+    words = [word for flag, values in as_flags(flags).items() for word in (f"--{flag}", *values)]
+    return [*program, "--config_path", path, *words]
+
+
+def measure(arguments: list[str], epochs: int, work: Path, stock: bool) -> dict[str, float]:
+    """Times the epoch lines as they arrive, so an epoch includes its evaluation and its checkpoints.
+
+    GOOD prints the line as an epoch begins, the plugin as it ends. The first epoch is a warm-up for both.
+    """
+    environment = os.environ | {"GOOD_STORAGE_DIR": str(work / "storage"), "PYTHONUNBUFFERED": "1"}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    start, bounds, lines = time.perf_counter(), [], []
+    process = subprocess.Popen([sys.executable, *arguments], env=environment, **pipes)
+    for line in process.stdout:
+        lines.append(line)
+        if re.search(r"Epoch \d+:|Training end", line):
+            if not bounds and not stock:
+                bounds.append(time.perf_counter() - float(line.split()[-2]))
+            bounds.append(time.perf_counter())
+    usage = os.wait4(process.pid, 0)[2]
+    if len(bounds) < epochs + 2:
+        raise SystemExit("This run failed:\n" + "".join(lines[-15:]))
+    gigabytes = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+    return {"epoch": (bounds[-1] - bounds[1]) / epochs, "start": bounds[0] - start, "memory": gigabytes}
+
+
+def table(measured: dict[str, dict[str, dict[str, float]]]) -> str:
+    rows = []
+    for name in filter(measured.get, INPUTS):
+        reference = measured[name].get(REFERENCE)
+        for case in filter(measured[name].get, cases(name, INPUTS[name])):
+            each = measured[name][case]
+            ratio = f"{each['epoch'] / reference['epoch']:.2f}" if reference else ""
+            rows.append([name, case, f"{each['epoch']:.3g}", ratio, f"{each['start']:.1f}", f"{each['memory']:.1f}"])
+    headers = ["Input", "Run", "s/epoch", "× stock ERM", "Start-up (s)", "Peak RAM (GB)"]
+    return tabulate(rows, headers, "github", disable_numparse=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True, help="a dataset root; see docs/performance.md")
+    parser.add_argument("--work", type=Path, required=True)
+    parser.add_argument("--inputs", nargs="+", choices=INPUTS, default=list(INPUTS))
+    parser.add_argument("--cases", nargs="+", help="only these rows")
+    args = parser.parse_args()
+    work, kept = args.work.absolute(), args.work / "measurements.json"
+    measured = json.loads(kept.read_text()) if kept.exists() else {}
+    for name in args.inputs:
+        source = INPUTS[name]
+        source.write(args.data, work / "inputs" / name.replace("/", "over"))
+        for case in cases(name, source):
+            if case not in measured.setdefault(name, {}) and case in (args.cases or [case]):
+                measured[name][case] = measure(command(case, name, work), source.epochs, work, case.startswith("stock"))
+                kept.write_text(json.dumps(measured, indent=1))
+                print(name, case, measured[name][case], file=sys.stderr, flush=True)
+    print(table(measured))
+
+
+if __name__ == "__main__":
+    main()
