@@ -63,6 +63,8 @@ class Input:
     domain: str
     epochs: int
     build: Callable[[Path], Data] | None = None
+    # Whether an untimed epoch comes first. It makes little difference where an epoch takes minutes.
+    warm_up: bool = True
 
     def write(self, source: Path, root: Path) -> None:
         folder = DatasetFolder(root, DATASETS[self.dataset], self.domain)
@@ -92,9 +94,9 @@ INPUTS = {
     "WebKB": Input("GOODWebKB", "university", 20),
     "Cora-ML": Input("GOODCora", "word", 3, _cora_ml),
     "Cora size": Input("GOODCora", "word", 1, _cora_structure),
-    "Arxiv size": Input("GOODArxiv", "time", 1, _arxiv_times(1)),
-    "Arxiv / 10": Input("GOODArxiv", "time", 1, _arxiv_times(0.1)),
-    "Arxiv x 10": Input("GOODArxiv", "time", 1, _arxiv_times(10)),
+    "Arxiv size": Input("GOODArxiv", "time", 1, _arxiv_times(1), warm_up=False),
+    "Arxiv / 10": Input("GOODArxiv", "time", 1, _arxiv_times(0.1), warm_up=False),
+    "Arxiv x 10": Input("GOODArxiv", "time", 1, _arxiv_times(10), warm_up=False),
     "Social": Input(
         "GOODCora",
         "word",

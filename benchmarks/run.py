@@ -43,12 +43,18 @@ def cases(name: str, source: Input) -> list[str]:
     ]
 
 
+def untimed_epochs(case: str, source: Input) -> int:
+    # Pseudo-labels need an epoch before them.
+    return int(source.warm_up or case.endswith("PL"))
+
+
 def command(case: str, name: str, work: Path) -> list[str]:
     source, (kind, algorithm) = INPUTS[name], case.split()
     backbone = {"GOODHIV": "vGIN"}.get(source.dataset, BACKBONES[DATASETS[source.dataset].level][0])
     backbone = backbone if kind == "stock" else kind.removeprefix("PyG-")
     path = f"configs/{backbone}/{source.dataset}/{source.domain}/{SHIFT}/{'ERM' if kind == 'stock' else algorithm}.yaml"
-    flags = {"dataset_root": str(work / "inputs" / name.replace("/", "over")), "max_epoch": source.epochs + 1}
+    epochs = source.epochs + untimed_epochs(case, source)
+    flags = {"dataset_root": str(work / "inputs" / name.replace("/", "over")), "max_epoch": epochs}
     if kind == "stock":
         config, (model, extra) = load_config(path, **flags).as_dict(), STOCK[algorithm]
         config |= {"pipeline": "Pipeline", "ood": {"ood_alg": algorithm, "ood_param": 1.0, "extra_param": extra}}
@@ -64,11 +70,13 @@ def command(case: str, name: str, work: Path) -> list[str]:
     return [*program, "--config_path", path, *words]
 
 
-def measure(arguments: list[str], epochs: int, work: Path, stock: bool) -> dict[str, float]:
+def measure(case: str, name: str, work: Path) -> dict[str, float]:
     """Times the epoch lines as they arrive, so an epoch includes its evaluation and its checkpoints.
 
-    GOOD prints the line as an epoch begins, the plugin as it ends. The first epoch is a warm-up for both.
+    GOOD prints the line as an epoch begins, the plugin as it ends.
     """
+    epochs, untimed, stock = INPUTS[name].epochs, untimed_epochs(case, INPUTS[name]), case.startswith("stock")
+    arguments = command(case, name, work)
     environment = os.environ | {"GOOD_STORAGE_DIR": str(work / "storage"), "PYTHONUNBUFFERED": "1"}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     start, bounds, lines = time.perf_counter(), [], []
@@ -80,10 +88,10 @@ def measure(arguments: list[str], epochs: int, work: Path, stock: bool) -> dict[
                 bounds.append(time.perf_counter() - float(line.split()[-2]))
             bounds.append(time.perf_counter())
     usage = os.wait4(process.pid, 0)[2]
-    if len(bounds) < epochs + 2:
+    if len(bounds) <= epochs + untimed:
         raise SystemExit("This run failed:\n" + "".join(lines[-15:]))
     gigabytes = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
-    return {"epoch": (bounds[-1] - bounds[1]) / epochs, "start": bounds[0] - start, "memory": gigabytes}
+    return {"epoch": (bounds[-1] - bounds[untimed]) / epochs, "start": bounds[0] - start, "memory": gigabytes}
 
 
 def table(measured: dict[str, dict[str, dict[str, float]]]) -> str:
@@ -112,7 +120,7 @@ def main() -> None:
         source.write(args.data, work / "inputs" / name.replace("/", "over"))
         for case in cases(name, source):
             if case not in measured.setdefault(name, {}) and case in (args.cases or [case]):
-                measured[name][case] = measure(command(case, name, work), source.epochs, work, case.startswith("stock"))
+                measured[name][case] = measure(case, name, work)
                 kept.write_text(json.dumps(measured, indent=1))
                 print(name, case, measured[name][case], file=sys.stderr, flush=True)
     print(table(measured))

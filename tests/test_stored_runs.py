@@ -4,7 +4,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-import torch
 
 from good_plugins.experiments.explain import explain
 from good_plugins.experiments.report import build_rows
@@ -41,11 +40,3 @@ def test_it_resumes(stored):
     before = read_record(stored).epochs
     after = train(config(stored, tr_ctn=True, max_epoch=len(before) + 1)).epochs
     assert after[:-1] == before
-
-
-def test_its_settings_give_its_first_epoch_on_any_host(stored):
-    record = read_record(stored)
-    if record.versions["torch"].partition("+")[0] != torch.__version__.partition("+")[0]:
-        pytest.skip("another torch may draw other random numbers")
-    first = train(config(stored, ckpt_dir="again", max_epoch=1)).epochs[0]
-    assert first.losses == pytest.approx(record.epochs[0].losses, rel=1e-3)

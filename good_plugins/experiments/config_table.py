@@ -32,7 +32,15 @@ _TRAINING: list[tuple[str, dict[str, Any]]] = [
     ("CIAToy", {"max_epoch": 150, "lr": 0.01, "model_layer": 1}),
 ]
 # Splits for which GOOD has no final config; they take a similar split's settings.
-NOT_IN_GOOD = ("GOODTwitter", "LBAPcore", "CIAToy", "CSBMOOD", "GOODHIV/size/no_shift", "GOODMotif/basis/no_shift")
+NOT_IN_GOOD: tuple[str, ...] = (
+    "GOODTwitter",
+    "LBAPcore",
+    "CIAToy",
+    "CSBMOOD",
+    "GOODHIV/size/no_shift",
+    "GOODMotif/basis/no_shift",
+)
+NOT_IN_GOOD += ("GOODPCBA/size/no_shift", "GOODZINC/size/no_shift")
 # Appendix C.1 of the CIA paper.
 _GAT_LEARNING_RATES = {"GOODArxiv": 0.01, "GOODCora": 0.001, "GOODCBAS": 0.003, "GOODWebKB": 0.1}
 _GCN_MASKS = [

@@ -17,6 +17,7 @@ def attach() -> None:
     compatibility.silence_storage_warning()
     rebind("set_masks", compatibility.through_explain_switch)
     rebind("clear_masks", compatibility.through_explain_switch)
+    rebind("KMeans", compatibility.naming_the_cpu)
     if "torch_sparse" in compatibility.IN_FORCE:
         rebind("GraphSAINTRandomWalkSampler", lambda _: RandomWalkSampler)
     rebind("STORAGE_DIR", lambda _: str(storage_dir()))

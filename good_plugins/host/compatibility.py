@@ -126,9 +126,23 @@ def through_explain_switch(set_or_clear: Callable[..., None]) -> Callable[..., N
         set_or_clear(*args)
         for layer in args[-1].modules():
             if isinstance(layer, MessagePassing):
-                layer.explain = layer._explain
+                # The setter returns early when the flag has the value already.
+                wanted, layer._explain = layer._explain, not layer._explain
+                layer.explain = wanted
 
     return wrapper
+
+
+def naming_the_cpu(kmeans: Any) -> Any:
+    """GIL's k-means compares its device with the text "cpu", and otherwise asks CUDA for its free memory."""
+    IN_FORCE["k-means"] = "GIL's also runs on the CPU"
+
+    class KMeans(kmeans):
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            super().__init__(*args, **kwargs)
+            self.device: Any = "cpu" if str(self.device) == "cpu" else self.device
+
+    return KMeans
 
 
 def silence_storage_warning() -> None:

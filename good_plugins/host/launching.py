@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from ..errors import PluginError
 from .config import is_plugin_config
@@ -16,10 +17,12 @@ from .installation import locate
 from .run_log import RunLog
 
 
-def _is_wanted(job: str, algorithms: list[str] | None) -> bool:
-    """goodtl matches substrings, by which CIA would also launch CIA_LRA, and ERM would launch EERM_CIA."""
-    path = Path(split_flags(shlex.split(job)[1:])["config_path"][0])
-    return not algorithms or path.stem in algorithms or not is_plugin_config(read_config(path), {})
+def _is_plugin_root(root: Path) -> bool:
+    return (root / "base.yaml").exists() and is_plugin_config(read_config(root / "base.yaml"), {})
+
+
+def _algorithm_of(job: str) -> str:
+    return Path(split_flags(shlex.split(job)[1:])["config_path"][0]).stem
 
 
 def _has_no_result(job: str) -> bool:
@@ -34,12 +37,20 @@ def extend_goodtl() -> None:
     def make_list_cmds(auto_args: Any, goodtg: str) -> list[str]:
         if auto_args.sweep_root:
             auto_args.sweep_root = str(locate(auto_args.sweep_root))
-        if auto_args.final_root and is_plugin_root(auto_args.config_root):
+        if not _is_plugin_root(auto_args.config_root):
+            return list_jobs(auto_args, goodtg)
+        if auto_args.final_root:
             auto_args.final_root = str(Path(auto_args.final_root).absolute())
-        return [job for job in list_jobs(auto_args, goodtg) if _is_wanted(job, auto_args.allow_algs)]
 
-    def is_plugin_root(root: Path) -> bool:
-        return (root / "base.yaml").exists() and is_plugin_config(read_config(root / "base.yaml"), {})
+        # goodtl matches substrings, by which CIA would also launch CIA_LRA, and ERM would launch EERM_CIA.
+        def wanted(algorithm: str) -> bool:
+            return algorithm in (auto_args.allow_algs or [algorithm])
+
+        def load_grid(path: str) -> tuple[dict[str, Any], None, None]:
+            return read_config(Path(path)) if wanted(Path(path).parents[3].name) else {}, None, None
+
+        with patch.object(module, "load_config", load_grid):
+            return [job for job in list_jobs(auto_args, goodtg) if wanted(_algorithm_of(job))]
 
     def reporting_launcher(name: str) -> Callable[[list[str], Any], None]:
         def run(jobs: list[str], auto_args: Any) -> None:

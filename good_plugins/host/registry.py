@@ -86,7 +86,7 @@ class _Hooks:
 class PluginPipeline:
     """Reached when GOOD's ``main`` is run by another route than goodtg. It then builds its own parts."""
 
-    def __init__(self, task: str, config: Munch, **_: Any) -> None:
+    def __init__(self, task: str, model: Any, loader: Any, ood_algorithm: Any, config: Munch) -> None:
         self.task, self.config = task, config
 
     def load_task(self) -> None:

@@ -68,7 +68,8 @@ def test_a_wheel_works_outside_the_checkout_and_says_how_to_get_good(tmp_path, s
     assert installation.INSTALL_LINE in (REPOSITORY / "README.md").read_text()
 
     # GOOD and the dependencies arrive afterwards, as plain path entries.
-    (site / "later.pth").write_text("\n".join(path for path in sys.path if path and Path(path) != REPOSITORY))
+    paths = [str(installation.host_root()), *(path for path in sys.path if path and Path(path) != REPOSITORY)]
+    (site / "later.pth").write_text("\n".join(paths))
     entry = "main" if installation.host_version() == "1.1.1" else "pipeline"
     code = f"from GOOD.kernel.{entry} import main; main(); import good_plugins; print(good_plugins.__file__)"
     done = shell(fresh, "-c", code, *arguments(config_path("CIA"), **small_settings("CIA")))

@@ -41,7 +41,7 @@ BASELINES += [
 def test_goods_baselines_train(dataset, algorithm, model, extra, tmp_path, monkeypatch, keep_goods_logger_out):
     path = stock_config(tmp_path / "stock.yaml", dataset, model, algorithm, 0.5, extra)
     monkeypatch.setattr(import_module("GOOD.utils.config_reader"), "STORAGE_DIR", str(tmp_path / "storage"))
-    goodtg_here(arguments(path, ckpt_dir="run"), monkeypatch)
+    goodtg_here(arguments(path, ckpt_dir="run", train_bs=8 if "GIN" in model else 200), monkeypatch)
     checkpoint = torch.load("run/last.ckpt")
     assert checkpoint["epoch"] == 1
     assert checkpoint["train_loss"].isfinite()

@@ -1,7 +1,9 @@
 """The pipeline against GOOD's own code, and what it promises about labels."""
 
 import json
+import os
 from importlib import import_module
+from pathlib import Path
 
 import pytest
 import torch
@@ -14,6 +16,7 @@ from good_plugins.host.config import load_config
 from good_plugins.host.datasets import load_dataset
 from good_plugins.host.host_config import run_dir
 from good_plugins.host.loaders import evaluation_key
+from good_plugins.host.record import read_record
 from good_plugins.host.run_folder import load_checkpoint
 from good_plugins.host.running import train
 from good_plugins.host.trainer import Trainer
@@ -24,6 +27,7 @@ from tests.helpers import (
     goodtg_here,
     needs_1_1_1,
     same_weights,
+    shell,
     small_run,
     small_settings,
     snapshot,
@@ -200,3 +204,16 @@ def test_erm_learns_the_real_webkb(real_data):
     graph = trainer.loader["val"][0]
     assert [int(graph[f"{split}_mask"].sum()) for split in trainer.evaluate.loaders] == [282, 60, 60, 106, 109]
     assert [trainer.train_epoch(epoch) for epoch in range(10)][-1]["splits"]["train"]["score"] > 0.7
+
+
+@pytest.mark.skipif("GOOD_PLUGINS_OTHER_GOODTG" not in os.environ, reason="GOOD_PLUGINS_OTHER_GOODTG is not set")
+@pytest.mark.parametrize("algorithm", METHODS)
+def test_both_hosts_give_the_same_scores(algorithm):
+    """The variable names the goodtg of an environment with the other GOOD and the same torch."""
+    dataset = "GOODHIV" if algorithm == "IDG" else "GOODWebKB"
+    ours = train(small_run(algorithm, dataset, exp_round=2))
+    settings = small_settings(algorithm, exp_round=2, ckpt_dir="other")
+    shell(os.environ["GOOD_PLUGINS_OTHER_GOODTG"], *arguments(config_path(algorithm, dataset), **settings))
+    theirs = read_record(Path("other"))
+    assert theirs.versions["GOOD"] != ours.versions["GOOD"]
+    assert [epoch.splits for epoch in theirs.epochs] == [epoch.splits for epoch in ours.epochs]

@@ -1,4 +1,4 @@
-# GOOD's settings.
+# GOOD has no final config for this split.
 includes: [../../../base.yaml]
 dataset:
   dataset_name: GOODPCBA
