@@ -40,7 +40,7 @@ def arguments(path, **flags):
 
 
 def shell(*command, **options):
-    return subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, timeout=400, **options)
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, timeout=200, **options)
 
 
 def goodtg_here(argv, monkeypatch):

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import InputError, PluginError
+from ..errors import InputError
 from ..methods import METHODS
 from .adapter import describe_host
 from .config import SECTIONS, describe_flags, is_plugin_config, resolve
 from .config_files import Flags, read_config, split_flags
-from .failures import short_failures
+from .failures import short_errors, short_failures
 from .host_config import to_host_config
 from .installation import locate
 from .running import execute
@@ -99,10 +99,7 @@ def take_over_goodtg() -> None:
             with short_failures(f"To resume: {command} --tr_ctn", memory_advice(arguments.run)):
                 execute(arguments.run)
         else:
-            try:
+            with short_errors():
                 host_main()
-            except PluginError:
-                with short_failures():
-                    raise
 
     module.main = main

@@ -28,13 +28,21 @@ def _leave(message: str, code: int) -> NoReturn:
 
 
 @contextlib.contextmanager
-def short_failures(resume: str = "", lower: str = "the batch size or the width") -> Iterator[None]:
-    """``resume`` says how to go on after a stop; ``lower`` names what to lower when memory runs out."""
-    previous = signal.signal(signal.SIGTERM, _terminate)
+def short_errors() -> Iterator[None]:
+    """For GOOD's own code. It forks worker pools, which must not inherit a handler for the signal that ends them."""
     try:
         yield
     except PluginError as error:
         _leave(f"ERROR: {error}", error.exit_code)
+
+
+@contextlib.contextmanager
+def short_failures(resume: str = "", lower: str = "the batch size or the width") -> Iterator[None]:
+    """``resume`` says how to go on after a stop; ``lower`` names what to lower when memory runs out."""
+    previous = signal.signal(signal.SIGTERM, _terminate)
+    try:
+        with short_errors():
+            yield
     except KeyboardInterrupt as stop:
         _leave(f"Stopped. {resume}", 128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT))
     except OSError as error:

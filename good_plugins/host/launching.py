@@ -11,7 +11,7 @@ from ..errors import PluginError
 from .config import is_plugin_config
 from .config_files import read_config, split_flags
 from .entry import plugin_arguments
-from .failures import short_failures
+from .failures import short_errors
 from .host_config import to_host_config
 from .installation import locate
 from .run_log import RunLog
@@ -60,10 +60,6 @@ def extend_goodtl() -> None:
 
         return run
 
-    def launch_with_short_failures() -> None:
-        with short_failures():
-            launch()
-
     module.get_config_root = lambda auto_args: locate(auto_args.config_root or "GOOD_configs")
     module.make_list_cmds, module.load_launcher = make_list_cmds, reporting_launcher
-    module.launch = launch_with_short_failures
+    module.launch = short_errors()(launch)
