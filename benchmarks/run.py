@@ -106,6 +106,20 @@ def table(measured: dict[str, dict[str, dict[str, float]]]) -> str:
     return tabulate(rows, headers, "github", disable_numparse=True)
 
 
+def overheads() -> str:
+    """The import hook's cost to any Python process, and the quick commands; the best of five each."""
+
+    def timed(*arguments: str) -> tuple[float, str]:
+        start = time.perf_counter()
+        done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True)
+        return time.perf_counter() - start, done.stderr
+
+    traces = [timed("-X", "importtime", "-c", "pass")[1] for _ in range(5)]
+    hook = min(int(re.search(r"(\d+) \| +good_plugins.host.autoload", trace)[1]) for trace in traces)
+    commands = {word: min(timed("-m", "good_plugins.cli", word)[0] for _ in range(5)) for word in ("--help", "list")}
+    return f"Import hook: {hook / 1000:.1f} ms. " + " ".join(f"`{word}`: {s:.2f} s." for word, s in commands.items())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True, help="a dataset root; see docs/performance.md")
@@ -123,7 +137,7 @@ def main() -> None:
                 measured[name][case] = measure(case, name, work)
                 kept.write_text(json.dumps(measured, indent=1))
                 print(name, case, measured[name][case], file=sys.stderr, flush=True)
-    print(table(measured))
+    print(f"{table(measured)}\n\n{overheads()}")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from typing import Any
 from ..data.catalog import DATASETS, DatasetFacts
 
 BACKBONES = {"node": ("GCN", "GAT"), "graph": ("GIN", "vGIN")}
-_ALGORITHMS = {"node": ("ERM", "CIA", "CIA_LRA", "CIA_LRA_PL", "EERM_CIA"), "graph": ("ERM", "CIA", "IDG")}
+ALGORITHMS = {"node": ("ERM", "CIA", "CIA_LRA", "CIA_LRA_PL", "EERM_CIA"), "graph": ("ERM", "CIA", "IDG")}
 
 _NODE = {"max_epoch": 100, "lr": 0.001, "mile_stones": [150], "train_bs": 4096, "num_steps": 10}
 _GRAPH = {"max_epoch": 200, "lr": 0.001, "mile_stones": [150], "train_bs": 32, "val_bs": 256, "test_bs": 256}
@@ -103,7 +103,7 @@ class Entry:
 def entries() -> Iterator[Entry]:
     for facts in DATASETS.values():
         one_class = facts.kind in ("multi-class", "binary")
-        algorithms = [name for name in _ALGORITHMS[facts.level] if one_class or "CIA" not in name]
+        algorithms = [name for name in ALGORITHMS[facts.level] if one_class or "CIA" not in name]
         for backbone in BACKBONES[facts.level]:
             for domain in facts.domains:
                 for shift in facts.shifts:

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 from ..data.catalog import DATASETS
 from ..errors import InputError
 from ..host.record import RECORD_FILE, Record, read_record
-from .config_table import Entry
+from .config_table import ALGORITHMS, Entry
 
-_OWN_ALGORITHMS = ("ERM", "CIA", "CIA_LRA", "CIA_LRA_PL", "EERM_CIA", "IDG")
 _SHIFT = r"(?P<shift>no_shift|covariate|concept)"
 _STOCK_LAYOUTS = (
     re.compile(
@@ -73,7 +72,7 @@ def _from_record(record: Record) -> Result:
     algorithm = settings.pop("ood_alg")
     if tag := record.config["save_tag"]:
         settings["save_tag"] = tag
-    if algorithm not in _OWN_ALGORITHMS:
+    if not any(algorithm in names for names in ALGORITHMS.values()):
         settings["GOOD"] = record.versions["GOOD"]
     marks = {"generated": ["generated data"], "unknown": ["data of unknown origin"]}.get(record.data["origin"], [])
     marks += _budget_marks(cell, settings)

@@ -38,8 +38,12 @@ def _new_record(trainer: Trainer) -> Record:
     run, config = trainer.run, trainer.config
     nodes_seen = "training nodes" if trainer.method.full_batch else "features and edges of all nodes"
     versions = {"GOOD": host().version, "good_plugins": __version__, "torch": str(torch.__version__)}
+    resolved = run.as_dict()
+    if run.dataset.dataset_root:
+        # The record may be opened from another folder.
+        resolved["dataset"]["dataset_root"] = config.dataset.dataset_root
     return Record(
-        config=run.as_dict(),
+        config=resolved,
         settings=run.settings(),
         seed=run.seed,
         metric=config.metric.score_name,
