@@ -22,7 +22,7 @@ def binary_adjacency(edge_index: Tensor, num_nodes: int) -> scipy.sparse.csr_mat
     return scipy.sparse.csr_matrix((np.ones(len(source), bool), (source, target)), shape=(num_nodes, num_nodes))
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, nogil=True)
 def _search(
     pointer: np.ndarray, neighbour: np.ndarray, starts: np.ndarray, ends: np.ndarray, max_hops: int, spread: np.ndarray
 ) -> np.ndarray:

@@ -1,8 +1,9 @@
 """CIA-LRA's pairs and their weights. They are chosen on the CPU in float64, so every device gets the same ones."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numba
 import numpy as np
@@ -50,7 +51,7 @@ def label_ratios(edge_index: Tensor, labels: Tensor, layers: int) -> Tensor:
     return torch.from_numpy(ratios).to(labels.device)
 
 
-@numba.njit(cache=True, error_model="numpy")
+@numba.njit(cache=True, nogil=True, error_model="numpy")
 def _raw_weights(
     hops: np.ndarray,
     row_ratios: np.ndarray,
@@ -91,7 +92,7 @@ def _raw_weights(
     return weights, low.min(), high.max()
 
 
-@numba.njit(cache=True, error_model="numpy")
+@numba.njit(cache=True, nogil=True, error_model="numpy")
 def _scale_and_cut(weights: np.ndarray, low: float, high: float, cutoff: float) -> int:
     """Min-max scales in place, zeroes what is dropped and counts what is kept."""
     all_equal = high - low <= NOISE * high
@@ -102,6 +103,27 @@ def _scale_and_cut(weights: np.ndarray, low: float, high: float, cutoff: float) 
         flat[k] = scaled if keep else 0.0
         kept += keep
     return kept
+
+
+class _RawBlock(NamedTuple):
+    start: int
+    label: int
+    rows: slice
+    cols: slice
+    weights: np.ndarray
+    least: float
+    greatest: float
+
+
+def _side_by_side(search_from: Callable[[int], list[_RawBlock]], starts: Sequence[int]) -> Iterator[_RawBlock]:
+    """In order, on torch's number of threads, with only that many searches in memory at once."""
+    threads = min(torch.get_num_threads(), 8)
+    with ThreadPoolExecutor(threads) as pool:
+        for first in range(0, len(starts), threads):
+            group = starts[first : first + threads]
+            # A small batch is done before a thread would have started.
+            for blocks in pool.map(search_from, group) if len(starts) > 4 else map(search_from, group):
+                yield from blocks
 
 
 def local_pairs(
@@ -124,24 +146,33 @@ def local_pairs(
         float(weighting.smoothing),
     )
 
-    def raw_blocks() -> Iterator[tuple[int, slice, slice, np.ndarray, float, float]]:
-        for start in range(0, len(members), SOURCES_PER_SEARCH):
-            stop = min(start + SOURCES_PER_SEARCH, len(members))
-            present = np.unique(member_label[start:stop])
-            top = bounds[present[0]]
-            distance = search(adjacency, members[top : bounds[present[-1] + 1]], members[start:stop], hops)
-            for label in present:
-                rows = slice(bounds[label], bounds[label + 1])
-                cols = slice(max(rows.start, start), min(rows.stop, stop))
-                block = distance[rows.start - top : rows.stop - top, cols.start - start : cols.stop - start].copy()
-                weights, least, greatest = _raw_weights(block, ratios[rows], ratios[cols].T.copy(), label, hops, *form)
-                yield label, rows, cols, weights, least, greatest
+    def raw_blocks(start: int) -> list[_RawBlock]:
+        """Those of one search, which covers the members from ``start`` on as the pairs' second ends."""
+        stop = min(start + SOURCES_PER_SEARCH, len(members))
+        present = np.unique(member_label[start:stop])
+        top = bounds[present[0]]
+        distance = search(adjacency, members[top : bounds[present[-1] + 1]], members[start:stop], hops)
+        blocks = []
+        for label in present:
+            rows = slice(bounds[label], bounds[label + 1])
+            cols = slice(max(rows.start, start), min(rows.stop, stop))
+            block = distance[rows.start - top : rows.stop - top, cols.start - start : cols.stop - start].copy()
+            weights = _raw_weights(block, ratios[rows], ratios[cols].T.copy(), label, hops, *form)
+            blocks.append(_RawBlock(start, label, rows, cols, *weights))
+        return blocks
 
-    held = list(raw_blocks()) if (sizes**2).sum() <= _HELD_WEIGHTS else None
+    hold, found = (sizes**2).sum() <= _HELD_WEIGHTS, []
     low, high = np.full(len(sizes), np.inf), np.full(len(sizes), _NO_PAIR)
-    for label, *_, least, greatest in held or raw_blocks():
-        low[label], high[label] = min(low[label], least), max(high[label], greatest)
+    for block in _side_by_side(raw_blocks, range(0, len(members), SOURCES_PER_SEARCH)):
+        low[block.label], high[block.label] = min(low[block.label], block.least), max(high[block.label], block.greatest)
+        found.append(block if hold else block._replace(weights=np.empty(0, np.float32)))
+
+    def cut(weights: np.ndarray, label: int) -> int:
+        return _scale_and_cut(weights, low[label], high[label], float(weighting.cutoff))
+
+    # The weights have a long tail, so in most blocks even the greatest is dropped.
+    found = [block for block in found if cut(np.full((1, 1), block.greatest, np.float32), block.label)]
     nodes = torch.from_numpy(members)
-    for label, rows, cols, weights, *_ in held or raw_blocks():
-        kept = _scale_and_cut(weights, low[label], high[label], float(weighting.cutoff))
-        yield PairBlock(nodes[rows], nodes[cols], torch.from_numpy(weights), kept)
+    for block in found if hold else _side_by_side(raw_blocks, sorted({block.start for block in found})):
+        kept = cut(block.weights, block.label)
+        yield PairBlock(nodes[block.rows], nodes[block.cols], torch.from_numpy(block.weights), kept)

@@ -1,7 +1,6 @@
 """A run's files. Each is replaced in one step, in an order that leaves the folder resumable at any moment."""
 
 import contextlib
-import io
 import pickle
 import time
 from collections.abc import Iterator
@@ -20,20 +19,21 @@ LAST = "last.ckpt"
 CHECKPOINTS = (*SELECTED_BY.values(), LAST)
 
 
-def write_atomically(path: Path, content: bytes | memoryview) -> None:
+def write_atomically(path: Path, content: bytes | dict[str, Any]) -> None:
+    """A dictionary is written as a checkpoint."""
     partial = path.with_name(path.name + ".partial")
     try:
-        partial.write_bytes(content)
+        with partial.open("wb") as file:
+            if isinstance(content, bytes):
+                file.write(content)
+            else:
+                torch.save(content, file)
         partial.replace(path)
+    except RuntimeError as error:
+        # torch's writer hides the cause, such as a full disk, behind an error of its own.
+        raise error.__context__ or error from None
     finally:
         partial.unlink(missing_ok=True)
-
-
-def _serialised(checkpoint: dict[str, Any]) -> memoryview:
-    # Written by Python, a full disk is an OSError that says so; from torch's writer it is not.
-    buffer = io.BytesIO()
-    torch.save(checkpoint, buffer)
-    return buffer.getbuffer()
 
 
 def load_checkpoint(path: Path) -> dict[str, Any]:
@@ -92,14 +92,13 @@ class RunFolder:
     def save_epoch(self, record: Record, checkpoint: dict[str, Any], training_state: dict[str, Any]) -> None:
         """``last.ckpt`` goes first and holds the record, so whatever a kill leaves unwritten follows from it."""
         whole = checkpoint | {"training_state": training_state, "record": record.model_dump_json()}
-        write_atomically(self.path / LAST, _serialised(whole))
+        write_atomically(self.path / LAST, whole)
         self._save_selected(record, checkpoint)
 
     def _save_selected(self, record: Record, checkpoint: dict[str, Any]) -> None:
-        names = [name for split, name in SELECTED_BY.items() if record.best(split) is record.epochs[-1]]
-        content = _serialised(checkpoint) if names else b""
-        for name in names:
-            write_atomically(self.path / name, content)
+        for split, name in SELECTED_BY.items():
+            if record.best(split) is record.epochs[-1]:
+                write_atomically(self.path / name, checkpoint)
 
     def reopen(self) -> tuple[Record, dict[str, Any]] | None:
         """The last finished epoch, if there is one, after completing the writes that belong to it."""

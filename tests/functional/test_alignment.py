@@ -119,6 +119,13 @@ def test_lra_with_classes_that_span_several_searches(held, monkeypatch):
     )
 
 
+def test_threads_choose_the_same_pairs(monkeypatch):
+    h, labels, _, edges = problem(0, nodes=4000)
+    alone = lra_penalty(h, edges, labels, hops=5, layers=2)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    assert lra_penalty(h, edges, labels, hops=5, layers=2) == alone
+
+
 def test_float32_keeps_its_digits_for_close_and_wide_representations():
     h = 50 + torch.randn(400, 256)
     h[1:100] = h[0] + 1e-3 * torch.randn(99, 256)
