@@ -33,8 +33,6 @@ def node_graph(name, shift, nodes=60):
         if shift != "no_shift" or "id_" not in each:
             graph[f"{each}_mask"] = split == index
     if name == "GOODCBAS":
-        # GOOD 0.1.0 selects an epoch only while ID validation is above OOD validation.
-        graph.x[place, (graph.y + (split > 2)) % 3] += 5
         graph.expl_mask, graph.edge_label = split == 0, torch.zeros(graph.num_edges)
     return graph
 
@@ -83,6 +81,14 @@ def write_dataset(root, name, domain):
             # PyG 2.0.4, which wrote the official files, kept the slices in a defaultdict.
             torch.save((data, defaultdict(dict, slices), *vocabulary * (name == "LBAPcore")), folder.path / file)
     return folder
+
+
+def write_cbas_with_hard_validation(root):
+    """GOOD 0.1.0 selects an epoch only while ID validation is above OOD validation, here an unseen class."""
+    path, graph = write_dataset(root, "GOODCBAS", "color").path, node_graph("GOODCBAS", "covariate")
+    graph.y[graph.val_mask] = 3
+    torch.save((graph, None), path / "covariate.pt")
+    return root
 
 
 def write_all(root):

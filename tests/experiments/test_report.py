@@ -12,6 +12,7 @@ from good_plugins.experiments.report_formats import render
 from good_plugins.experiments.results import Cell, Result, collect
 from good_plugins.host.running import train
 from tests.helpers import GOODTG, arguments, shell, small_run, stock_config
+from tests.tiny_data import write_cbas_with_hard_validation
 
 CBAS = Cell("GOODCBAS", "color", "concept", "GCN")
 
@@ -106,7 +107,8 @@ def test_real_runs_are_grouped_marked_and_drawn(storage):
 
 def test_stock_logs_are_read(storage, tmp_path):
     stock_config(tmp_path / "stock.yaml", "GOODCBAS", "GCN")
-    assert shell(GOODTG, *arguments("stock.yaml", max_epoch=8, exp_round=1)).returncode == 0
+    root = write_cbas_with_hard_validation(tmp_path / "own")
+    assert shell(GOODTG, *arguments("stock.yaml", max_epoch=8, lr=0.1, exp_round=1, dataset_root=root)).returncode == 0
     (result,) = collect([storage])
     scores = list(map(float, next(storage.rglob("*.log")).read_text().split()[-5:]))
     assert result.selected == {"val": {"test": scores[3], "val": scores[4]}, "id_val": {"test": scores[1]}}

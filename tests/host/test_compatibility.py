@@ -14,6 +14,7 @@ from good_plugins.host.adapter import host
 from good_plugins.host.compatibility import IN_FORCE, defaultdict_as_dict
 from good_plugins.host.running import evaluate_again
 from tests.helpers import GOODTG, arguments, goodtg_here, needs_1_1_1, shell, small_run, stock_config
+from tests.tiny_data import write_cbas_with_hard_validation
 
 pytestmark = pytest.mark.usefixtures("storage")
 EVERYWHERE = [(name, "{}", None) for name in ("ERM", "IRM", "VREx", "GroupDRO")]
@@ -50,12 +51,12 @@ def test_goods_baselines_train(dataset, algorithm, model, extra, tmp_path, monke
 
 def test_a_stock_config_keeps_goods_loop_and_gets_the_storage_and_our_gcn_opens_its_checkpoint(tmp_path, storage):
     stock_config(tmp_path / "stock.yaml", "GOODCBAS", "GCN")
-    done = shell(GOODTG, *arguments("stock.yaml", max_epoch=8, exp_round=1, ckpt_dir="run"))
+    root = write_cbas_with_hard_validation(tmp_path / "own")
+    done = shell(GOODTG, *arguments("stock.yaml", max_epoch=8, lr=0.1, exp_round=1, dataset_root=root, ckpt_dir="run"))
     assert done.returncode == 0, done.stderr
     (log,) = (storage / "log").rglob("*.log")
-    *_, test, validation = log.read_text().split()
-    selected = evaluate_again(small_run("ERM", ckpt_dir="run"))["val"]
-    assert (f"{selected['test']:.4f}", f"{selected['val']:.4f}") == (test, validation)
+    selected = evaluate_again(small_run("ERM", ckpt_dir="run", dataset_root=root))["val"]
+    assert [f"{selected[split]:.4f}" for split in ("id_test", "test", "val")] == log.read_text().split()[-3:]
 
 
 def test_pyg_does_not_take_the_placeholder_for_torch_sparse():
