@@ -10,6 +10,7 @@ from good_plugins.cli import main
 from good_plugins.experiments.report import RELEASED_CODE_NOTE, build_rows
 from good_plugins.experiments.report_formats import render
 from good_plugins.experiments.results import Cell, Result, collect
+from good_plugins.host.installation import host_version
 from good_plugins.host.running import train
 from tests.helpers import GOODTG, arguments, shell, small_run, stock_config
 from tests.tiny_data import write_cbas_with_hard_validation
@@ -112,5 +113,6 @@ def test_stock_logs_are_read(storage, tmp_path):
     (result,) = collect([storage])
     scores = list(map(float, next(storage.rglob("*.log")).read_text().split()[-5:]))
     assert result.selected == {"val": {"test": scores[3], "val": scores[4]}, "id_val": {"test": scores[1]}}
-    assert dataclasses.astuple(result)[:3] == (("GOODCBAS", "color", "covariate", "GCN"), "ERM", "GOOD's log")
+    backbone = "GCN" if host_version() == "1.1.1" else "unknown"  # 0.1.0's logs do not name it
+    assert dataclasses.astuple(result)[:3] == (("GOODCBAS", "color", "covariate", backbone), "ERM", "GOOD's log")
     assert (result.round, result.metric, result.settings["max_epoch"]) == (1, "ACCURACY", 8)
