@@ -2,16 +2,20 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from ..data.catalog import DATASETS, DatasetFacts
 
+TUNED_FILE = Path(__file__).with_name("tuned.json")
+# Ends the name of a config that leaves GOOD's optimiser settings for those that suit ERM best.
+TUNED_OPTIMISER = "_tuned_optimiser"
 BACKBONES = {"node": ("GCN", "GAT"), "graph": ("GIN", "vGIN")}
 ALGORITHMS = {"node": ("ERM", "CIA", "CIA_LRA", "CIA_LRA_PL", "EERM_CIA"), "graph": ("ERM", "CIA", "IDG")}
 
+MODEL = {"dim_hidden": 300, "dropout_rate": 0.5, "global_pool": "mean"}
 _NODE = {"max_epoch": 100, "lr": 0.001, "mile_stones": [150], "train_bs": 4096, "num_steps": 10}
 _GRAPH = {"max_epoch": 200, "lr": 0.001, "mile_stones": [150], "train_bs": 32, "val_bs": 256, "test_bs": 256}
 _LONG_NO_SHIFT = {"max_epoch": 250, "mile_stones": [190]}
@@ -50,13 +54,12 @@ _GCN_MASKS = [
     ("GOODWebKB", "minmax"),
     ("GOODWebKB/university/covariate", "sigmoid_then_minmax"),
 ]
-_WEIGHTS = {"ERM": -1.0, "CIA": 0.01, "CIA_LRA": 0.05, "CIA_LRA_PL": 0.05, "EERM_CIA": 0.01, "IDG": 0.1}
 
 
 @cache
 def _tuned() -> dict[str, dict[str, Any]]:
     """The winners of the sweeps in docs/results.md, by config."""
-    return json.loads(Path(__file__).with_name("tuned.json").read_text())
+    return json.loads(TUNED_FILE.read_text())
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,7 @@ class Entry:
     domain: str
     shift: str
     algorithm: str
+    suffix: str = ""
 
     @property
     def split(self) -> str:
@@ -73,11 +77,11 @@ class Entry:
 
     @property
     def name(self) -> str:
-        return f"{self.backbone}/{self.split}/{self.algorithm}"
+        return f"{self.backbone}/{self.split}/{self.algorithm}{self.suffix}"
 
     @property
     def tuned(self) -> dict[str, Any]:
-        return _tuned().get(self.name, {})
+        return _tuned().get(replace(self, algorithm="ERM").name if self.suffix else self.name, {})
 
     def training(self) -> dict[str, Any]:
         settings = {"model_layer": 3} | (_NODE if self.facts.level == "node" else _GRAPH)
@@ -88,7 +92,8 @@ class Entry:
         return settings
 
     def paper_options(self) -> dict[str, Any]:
-        options: dict[str, Any] = {"ood_param": _WEIGHTS[self.algorithm]}
+        """Where they differ by backbone or dataset; the methods' own defaults are the rest."""
+        options: dict[str, Any] = {}
         if self.algorithm.startswith("CIA_LRA"):
             options |= {"hops": 4, "mask": "sigmoid", "mask_lr": 0.0001}
             if self.backbone == "GCN":
@@ -107,7 +112,10 @@ def entries() -> Iterator[Entry]:
         for backbone in BACKBONES[facts.level]:
             for domain in facts.domains:
                 for shift in facts.shifts:
-                    yield from (Entry(backbone, facts, domain, shift, algorithm) for algorithm in algorithms)
+                    for algorithm in algorithms:
+                        yield (entry := Entry(backbone, facts, domain, shift, algorithm))
+                        if (twin := replace(entry, suffix=TUNED_OPTIMISER)).tuned:
+                            yield twin
 
 
 def _yaml(comment: str, include: str | None, **sections: Any) -> str:
@@ -134,10 +142,17 @@ def _split_file(entry: Entry) -> str:
     return _yaml(source, "../../../base.yaml", dataset=dataset, model=model, train=train)
 
 
-def _method_file(entry: Entry) -> str:
-    ood = {"ood_alg": entry.algorithm} | entry.paper_options() | entry.tuned
+def _method_file(entry: Entry, weight: float) -> str:
+    ood = {"ood_alg": entry.algorithm, "ood_param": weight} | entry.paper_options() | entry.tuned
     comment = "Tuned here on OOD validation (docs/results.md)." if entry.tuned else "Not tuned: the paper's defaults."
     return _yaml("Plain ERM has no method options." if entry.algorithm == "ERM" else comment, "base.yaml", ood=ood)
+
+
+def _optimiser_file(entry: Entry) -> str:
+    train = dict(entry.tuned)
+    model = {name: train.pop(name) for name in train.keys() & {"dropout_rate"}}
+    comment = "The settings that suit ERM best (docs/results.md). Compare it with its namesakes, not the leaderboard."
+    return _yaml(comment, f"{entry.algorithm}.yaml", model=model, train=train)
 
 
 def files() -> dict[str, str]:
@@ -146,12 +161,15 @@ def files() -> dict[str, str]:
 
     result = {}
     for entry in entries():
-        model = {"model_name": entry.backbone, "dim_hidden": 300, "dropout_rate": 0.5, "global_pool": "mean"}
+        if entry.suffix:
+            result[f"{entry.name}.yaml"] = _optimiser_file(entry)
+            continue
+        model = {"model_name": entry.backbone} | MODEL
         result[f"{entry.backbone}/base.yaml"] = _yaml("GOOD's settings.", None, pipeline="PluginPipeline", model=model)
         result[f"{entry.backbone}/{entry.split}/base.yaml"] = _split_file(entry)
-        result[f"{entry.name}.yaml"] = _method_file(entry)
-        grid = METHODS[entry.algorithm].options_type.default_grid()
-        sweep = f"sweeps/{entry.algorithm}"
+        options = METHODS[entry.algorithm].options_type
+        result[f"{entry.name}.yaml"] = _method_file(entry, options.model_fields["ood_param"].default)
+        sweep, grid = f"sweeps/{entry.algorithm}", options.default_grid()
         result[f"{sweep}/base.yaml"] = _yaml("The default grid, for goodtl.", None, exp_round=[1, 2, 3], **grid)
         result[f"{sweep}/{entry.split}/base.yaml"] = "includes: [../../../base.yaml]\n"
     return result

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ..data.catalog import DATASETS
 from ..errors import InputError
 from ..host.record import RECORD_FILE, Record, read_record
-from .config_table import ALGORITHMS, Entry
+from .config_table import ALGORITHMS, MODEL, Entry
 
 _SHIFT = r"(?P<shift>no_shift|covariate|concept)"
 _STOCK_LAYOUTS = (
@@ -57,13 +57,16 @@ class Result:
         return self.cell, self.algorithm, self.source, self.data, json.dumps(self.settings, sort_keys=True), self.marks
 
 
-def _budget_marks(cell: Cell, settings: dict[str, Any]) -> list[str]:
+def _training_marks(cell: Cell, settings: dict[str, Any]) -> list[str]:
     if cell.dataset not in DATASETS:
         return []
     facts = DATASETS[cell.dataset]
-    full = Entry(cell.backbone, facts, cell.domain, cell.shift, "ERM").training() | {"dim_hidden": 300}
+    usual = Entry(cell.backbone, facts, cell.domain, cell.shift, "ERM").training() | MODEL | {"weight_decay": 0}
     sizes = ("max_epoch", "dim_hidden", "model_layer", *(("num_steps", "train_bs") if facts.level == "node" else ()))
-    return ["reduced budget"] * any(settings[name] < full[name] for name in sizes if name in settings)
+    optimiser = ("lr", "weight_decay", "mile_stones", "dropout_rate")
+    reduced = any(settings[name] < usual[name] for name in sizes if name in settings)
+    changed = any(settings[name] != usual[name] for name in optimiser if name in settings)
+    return ["reduced budget"] * reduced + ["own optimiser settings"] * changed
 
 
 def _from_record(record: Record) -> Result:
@@ -75,7 +78,7 @@ def _from_record(record: Record) -> Result:
     if not any(algorithm in names for names in ALGORITHMS.values()):
         settings["GOOD"] = record.versions["GOOD"]
     marks = {"generated": ["generated data"], "unknown": ["data of unknown origin"]}.get(record.data["origin"], [])
-    marks += _budget_marks(cell, settings)
+    marks += _training_marks(cell, settings)
     marks += {"pseudo": ["transductive"], "all": ["all labels"]}.get(record.labels_seen, [])
     curves = {split: [epoch.splits[split]["score"] for epoch in record.epochs] for split in ("train", "val", "test")}
     return Result(
@@ -114,7 +117,7 @@ def _from_stock_log(path: Path) -> Result | None:
     if epochs := re.findall(r"^INFO: Epoch (\d+):", text, re.MULTILINE):
         settings["max_epoch"] = int(epochs[-1]) + 1
     number = int(parts["round"]) if parts["round"].isdigit() else None
-    marks = ("data and width not recorded", *_budget_marks(cell, settings))
+    marks = ("data and width not recorded", *_training_marks(cell, settings))
     lower = metric in ("MAE", "RMSE")
     return Result(cell, parts["algorithm"], "GOOD's log", settings, "", number, number, metric, lower, selected, marks)
 

@@ -21,8 +21,9 @@ def test_every_config_resolves_to_what_its_path_says_and_reads_no_held_out_label
     for entry in entries():
         run = load_config(f"configs/{entry.name}.yaml")
         parts = (run.model.model_name, run.dataset.dataset_name, run.dataset.domain, run.dataset.shift_type)
-        assert "/".join([*parts, run.algorithm]) == entry.name
+        assert "/".join([*parts, run.algorithm + entry.suffix]) == entry.name
         assert run.label_scope != "all"
+        assert entry.tuned.items() <= run.settings().items()
         assert read_config(bundled_configs() / "sweeps" / entry.algorithm / entry.split / "base.yaml")["exp_round"]
 
 
@@ -42,7 +43,7 @@ def test_training_settings_are_those_of_goods_final_configs():
     for entry in entries():
         path = final / entry.split / "ERM.yaml"
         assert path.exists() != entry.split.startswith(NOT_IN_GOOD)
-        if path.exists() and entry.algorithm == "ERM" and entry.backbone != "GAT":
+        if path.exists() and entry.name.endswith("/ERM") and entry.backbone != "GAT":
             theirs, ours = read_config(path), load_config(f"configs/{entry.name}.yaml").settings()
             theirs = theirs["train"] | theirs["model"]
             for key in (ours.keys() & theirs.keys()) - {"model_name"}:

@@ -106,6 +106,14 @@ def test_real_runs_are_grouped_marked_and_drawn(storage):
     assert page.count('src="data:image/png') == page.count("src=") == 2
 
 
+@pytest.mark.parametrize(
+    "flags", [{}, {"lr": 0.01}, {"weight_decay": 0.001}, {"dropout_rate": 0}, {"mile_stones": [2]}]
+)
+def test_a_run_that_leaves_goods_optimiser_settings_is_marked(flags, storage):
+    train(small_run("ERM", **flags))
+    assert ("own optimiser settings" in collect([storage])[0].marks) == bool(flags)
+
+
 def test_stock_logs_are_read(storage, tmp_path):
     stock_config(tmp_path / "stock.yaml", "GOODCBAS", "GCN")
     root = write_cbas_with_hard_validation(tmp_path / "own")
