@@ -1,9 +1,4 @@
-"""Imported once by the process that workers are forked from, so that no run pays for start-up."""
-
-import os
-
-# Otherwise asking whether CUDA exists starts its driver, which does not survive a fork.
-os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+"""Imported once by the process that CPU workers are forked from, so that no run pays for start-up."""
 
 import torch
 from torch_geometric.data import Data

@@ -83,8 +83,8 @@ def plan(path: str, grids: list[Grid] | None, fixed: Flags, rounds: Sequence[int
 
 def _run_here(runs: Sequence[RunConfig], executor: Executor) -> None:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(torch.cuda.device_count()))))
-    gpus = executor.gpus or (visible.split(",") if torch.cuda.device_count() else [])
-    workers = executor.workers or len(gpus) or usable_cores()
+    gpus = executor.gpus or (visible.split(",") if torch.cuda.is_available() else [""])
+    workers = executor.workers or (len(gpus) if any(gpus) else usable_cores())
     jobs = [Job(train, (run,), run_dir(run) / CONSOLE_LOG) for run in runs]
     for job, code in tqdm(run_jobs(jobs, workers, gpus), total=len(jobs), unit="run"):
         if code:
