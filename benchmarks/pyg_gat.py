@@ -16,11 +16,11 @@ class PyGEncoder(Encoder):
         width = architecture.width
         super().__init__(architecture, architecture.features, lambda inputs: GATConv(inputs, width, edge_dim=1))
 
-    def forward(self, graph: Graph) -> Tensor:
+    def embed(self, graph: Graph) -> Tensor:
         h, index = graph.x, graph.edges.index
         weight = h.new_ones(index.size(1)) if graph.edge_weight is None else graph.edge_weight
         for depth in range(self.architecture.layers):
-            h = self.layer(depth, h, index, weight)
+            h = self.layer(depth, self.drop(h) if depth else h, index, weight)
         return h
 
 

@@ -12,6 +12,7 @@ import re
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from inputs import INPUTS, SHIFT, Input
@@ -52,7 +53,7 @@ def command(case: str, name: str, work: Path) -> list[str]:
     source, (kind, algorithm) = INPUTS[name], case.split()
     backbone = {"GOODHIV": "vGIN"}.get(source.dataset, BACKBONES[DATASETS[source.dataset].level][0])
     backbone = backbone if kind == "stock" else kind.removeprefix("PyG-")
-    path = f"configs/{backbone}/{source.dataset}/{source.domain}/{SHIFT}/{'ERM' if kind == 'stock' else algorithm}.yaml"
+    path = f"configs/{backbone}/{source.dataset}/{source.domain}/{SHIFT}/ERM.yaml"
     epochs = source.epochs + untimed_epochs(case, source)
     flags = {"dataset_root": str(work / "inputs" / name.replace("/", "over")), "max_epoch": epochs}
     if kind == "stock":
@@ -61,10 +62,11 @@ def command(case: str, name: str, work: Path) -> list[str]:
         config["model"]["model_name"], config["dataset"]["dataloader_name"] = model.format(backbone), "BaseDataLoader"
         YAML().dump(config, work / "stock.yaml")
         return [*GOODTG, "--config_path", str(work / "stock.yaml")]
-    flags |= {"overwrite": True} | ({"penalty_start": 0} if algorithm.startswith("CIA") else {})
+    # Chosen by a flag, a method has its defaults, whatever its config was tuned to.
+    flags |= {"ood_alg": algorithm, "overwrite": True} | ({"penalty_start": 0} if algorithm.startswith("CIA") else {})
     if algorithm.startswith("CIA_LRA"):
         flags |= {"hops": 10 if name == "Social" else 6, "mask": "sigmoid", "mask_lr": 0.001, "ood_param": 0.05}
-        flags |= {"weight_cutoff": 0.1, "weight_smoothing": 0} | ({"pseudo_start": 1} if "PL" in algorithm else {})
+        flags |= {"pseudo_start": 1} if "PL" in algorithm else {}
     program = [str(Path(__file__).with_name("pyg_gat.py"))] if kind == "PyG-GAT" else GOODTG
     words = [word for flag, values in as_flags(flags).items() for word in (f"--{flag}", *values)]
     return [*program, "--config_path", path, *words]
@@ -126,7 +128,10 @@ def main() -> None:
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--inputs", nargs="+", choices=INPUTS, default=list(INPUTS))
     parser.add_argument("--cases", nargs="+", help="only these rows")
+    parser.add_argument("--epochs", type=int, help="time this many after an untimed one, as a GPU's short epochs need")
     args = parser.parse_args()
+    if args.epochs:
+        INPUTS.update({name: replace(source, epochs=args.epochs, warm_up=True) for name, source in INPUTS.items()})
     work, kept = args.work.absolute(), args.work / "measurements.json"
     measured = json.loads(kept.read_text()) if kept.exists() else {}
     for name in args.inputs:

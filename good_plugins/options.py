@@ -9,9 +9,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 _SWITCH = {"on": True, "yes": True, "true": True, "off": False, "no": False, "false": False}
 
 
-def option(default: Any, description: str, *, grid: Sequence[Any] = (), **limits: Any) -> Any:
-    """A setting with its meaning, its limits and the values that a sweep tries by default."""
-    return Field(default, description=description, json_schema_extra={"grid": list(grid)}, **limits)
+def option(default: Any, description: str, *, grid: Sequence[Any] = (), added: bool = False, **limits: Any) -> Any:
+    """A setting with its meaning, its limits and the values that a sweep tries by default.
+
+    ``added`` marks one that stored runs may predate. Its default must be what those runs did.
+    """
+    return Field(default, description=description, json_schema_extra={"grid": list(grid), "added": added}, **limits)
 
 
 class Options(BaseModel):
@@ -39,6 +42,16 @@ class Options(BaseModel):
         return value
 
     @classmethod
-    def default_grid(cls) -> dict[str, list[Any]]:
+    def _declared(cls, key: str) -> dict[str, Any]:
         extras: dict[str, Any] = {name: field.json_schema_extra or {} for name, field in cls.model_fields.items()}
-        return {name: extra["grid"] for name, extra in extras.items() if extra.get("grid")}
+        return {name: extra[key] for name, extra in extras.items() if extra.get(key)}
+
+    @classmethod
+    def default_grid(cls) -> dict[str, list[Any]]:
+        return cls._declared("grid")
+
+    def identifying(self) -> dict[str, Any]:
+        """Leaves out added options at their defaults, so that stored runs keep their folders and their groups."""
+        fields = type(self).model_fields
+        unused = {name for name in self._declared("added") if getattr(self, name) == fields[name].default}
+        return self.model_dump(exclude=unused)

@@ -5,13 +5,16 @@ from pathlib import Path
 
 import pytest
 
+from good_plugins.errors import InputError
 from good_plugins.experiments.explain import explain
 from good_plugins.experiments.report import build_rows
 from good_plugins.experiments.results import collect
 from good_plugins.host.config import as_flags
+from good_plugins.host.host_config import run_dir
 from good_plugins.host.record import read_record
 from good_plugins.host.resuming import stored_config
 from good_plugins.host.running import evaluate_again, train
+from tests.helpers import small_run
 
 STORED = Path(__file__).with_name("stored")
 
@@ -40,3 +43,14 @@ def test_it_resumes(stored):
     before = read_record(stored).epochs
     after = train(config(stored, tr_ctn=True, max_epoch=len(before) + 1)).epochs
     assert after[:-1] == before
+
+
+def test_its_settings_still_name_its_folder_and_its_group(stored):
+    assert config(stored).settings() == read_record(stored).settings
+
+
+def test_an_added_option_makes_another_run(storage):
+    train(small_run("CIA", align_on="standardised", ckpt_dir="run"))
+    assert run_dir(small_run("CIA", align_on="standardised")) != run_dir(small_run("CIA"))
+    with pytest.raises(InputError, match="align_on standardised there, output here"):
+        train(small_run("CIA", ckpt_dir="run"))

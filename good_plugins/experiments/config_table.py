@@ -12,6 +12,8 @@ from ..data.catalog import DATASETS, DatasetFacts
 TUNED_FILE = Path(__file__).with_name("tuned.json")
 # Ends the name of a config that leaves GOOD's optimiser settings for those that suit ERM best.
 TUNED_OPTIMISER = "_tuned_optimiser"
+# Ends the name of a config of one of the paper's methods with our ``align_on``.
+STANDARDISED = "_standardised"
 BACKBONES = {"node": ("GCN", "GAT"), "graph": ("GIN", "vGIN")}
 ALGORITHMS = {"node": ("ERM", "CIA", "CIA_LRA", "CIA_LRA_PL", "EERM_CIA"), "graph": ("ERM", "CIA", "IDG")}
 
@@ -81,7 +83,7 @@ class Entry:
 
     @property
     def tuned(self) -> dict[str, Any]:
-        return _tuned().get(replace(self, algorithm="ERM").name if self.suffix else self.name, {})
+        return _tuned().get(replace(self, algorithm="ERM").name if self.suffix == TUNED_OPTIMISER else self.name, {})
 
     def training(self) -> dict[str, Any]:
         settings = {"model_layer": 3} | (_NODE if self.facts.level == "node" else _GRAPH)
@@ -114,8 +116,8 @@ def entries() -> Iterator[Entry]:
                 for shift in facts.shifts:
                     for algorithm in algorithms:
                         yield (entry := Entry(backbone, facts, domain, shift, algorithm))
-                        if (twin := replace(entry, suffix=TUNED_OPTIMISER)).tuned:
-                            yield twin
+                        twins = (replace(entry, suffix=suffix) for suffix in (STANDARDISED, TUNED_OPTIMISER))
+                        yield from (twin for twin in twins if twin.tuned)
 
 
 def _yaml(comment: str, include: str | None, **sections: Any) -> str:
@@ -161,7 +163,7 @@ def files() -> dict[str, str]:
 
     result = {}
     for entry in entries():
-        if entry.suffix:
+        if entry.suffix == TUNED_OPTIMISER:
             result[f"{entry.name}.yaml"] = _optimiser_file(entry)
             continue
         model = {"model_name": entry.backbone} | MODEL

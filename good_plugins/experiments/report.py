@@ -14,6 +14,8 @@ from .results import Cell, Result
 RELEASED_CODE_NOTE = "the released code reads held-out labels"
 # What an ERM run must share with a run to be its baseline. ERM may have its own optimiser settings.
 _SAME_BUDGET = ("max_epoch", "dim_hidden", "model_layer", "train_bs", "num_steps")
+# A run has this setting only when it leaves the paper's form, whose name its row would otherwise bear alone.
+_ALWAYS_SHOWN = ("align_on",)
 
 
 @dataclass
@@ -79,7 +81,9 @@ def _name_settings(rows: list[Row]) -> None:
         peers = [r.runs[0] for r in rows if (r.cell, r.algorithm, r.source) == (row.cell, row.algorithm, row.source)]
         run = row.runs[0]
         varying = {
-            name: value for name, value in run.settings.items() if any(p.settings.get(name) != value for p in peers)
+            name: value
+            for name, value in run.settings.items()
+            if name in _ALWAYS_SHOWN or any(peer.settings.get(name) != value for peer in peers)
         }
         if len({peer.data for peer in peers}) > 1:
             varying["data"] = run.data[:8]

@@ -11,6 +11,9 @@ from matplotlib.figure import Figure
 
 from .report import Row
 
+# Stands for an added option that a run left alone.
+_DEFAULT = "default"
+
 
 def _learning_curves(best: list[Row]) -> Figure:
     figure = Figure(figsize=(12, 3.3), layout="constrained")
@@ -30,16 +33,16 @@ def _learning_curves(best: list[Row]) -> Figure:
 def _heat_map(rows: list[Row]) -> Figure:
     """Columns are the setting with the most values; rows are the combinations of the other settings that vary."""
     settings = [row.runs[0].settings | {"data": row.runs[0].data[:8]} for row in rows]
-    values = {name: {str(each.get(name)) for each in settings} for one in settings for name in one}
+    values = {name: {str(each.get(name, _DEFAULT)) for each in settings} for one in settings for name in one}
     across, *down = sorted((name for name in values if len(values[name]) > 1), key=lambda name: -len(values[name]))
-    given: list[Any] = [each.get(across) for each in settings]
+    given: list[Any] = [each.get(across, _DEFAULT) for each in settings]
     numeric = all(isinstance(value, int | float) for value in given)
     columns = list(dict.fromkeys(map(str, sorted(given, key=None if numeric else str))))
-    labels = [" ".join(f"{name}={each.get(name)}" for name in down) for each in settings]
+    labels = [" ".join(f"{name}={each.get(name, _DEFAULT)}" for name in down) for each in settings]
     lines = sorted(set(labels))
     grid = np.full((len(lines), len(columns)), np.nan)
     for row, each, label in zip(rows, settings, labels, strict=True):
-        grid[lines.index(label), columns.index(str(each.get(across)))] = row.validation
+        grid[lines.index(label), columns.index(str(each.get(across, _DEFAULT)))] = row.validation
     width = 2.5 + 0.8 * len(columns) + 0.07 * max(map(len, lines))
     figure = Figure(figsize=(width, 1.2 + 0.32 * len(lines)), layout="constrained")
     axes = figure.subplots()

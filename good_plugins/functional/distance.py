@@ -71,7 +71,7 @@ class _Accumulator:
         scale = torch.linalg.vector_norm(a, dim=1, keepdim=True).square() + torch.linalg.vector_norm(b, dim=1).square()
         squared = torch.add(scale, row_products(a, b), alpha=-2)
         close = squared <= scale.mul_(_CANCELLATION)
-        self.waiting.append(block.listed(close.to(block.weight.device)))
+        self.waiting.append(PairBlock(rows, cols, weight, block.pairs).listed(close))
         pull = squared.rsqrt().mul_(weight).masked_fill_(close, 0)
         self.total += squared.mul_(pull).sum()
         self.grad.index_add_(0, rows, row_products(pull, b.T).neg_().addcmul_(a, pull.sum(1, keepdim=True)))

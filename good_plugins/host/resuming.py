@@ -12,7 +12,7 @@ from .schema import RunConfig
 
 
 def _identity(run: RunConfig) -> dict[str, Any]:
-    return run.settings() | {"seed": run.seed}
+    return run.settings() | run.options.model_dump() | {"seed": run.seed}
 
 
 def stored_config(record: Record, flags: Flags) -> RunConfig:

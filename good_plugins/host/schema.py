@@ -120,4 +120,4 @@ class RunConfig:
         kept = {
             key: config[name][key] for name, keys in _AFFECT_THE_RESULT.items() for key in keys if key in config[name]
         }
-        return kept | config["ood"] | {"pipeline": self.general.pipeline}
+        return kept | {"ood_alg": self.algorithm} | self.options.identifying() | {"pipeline": self.general.pipeline}

@@ -4,18 +4,24 @@ from abc import abstractmethod
 from typing import Literal, TypeVar
 
 from torch import Tensor
+from torch.nn.functional import batch_norm
 from torch_geometric.data import Data
 
+from ..errors import InputError
 from ..functional import Penalty
+from ..nn import Network, Output
 from ..nn.encoder import Graph
 from ..options import Options, option
-from .base import Losses, Method, class_labels
+from .base import Losses, Method, Task, class_labels
 
 
 class AlignmentOptions(Options):
     ood_param: float
     penalty_start: int = option(1, "The first epoch with the penalty, counted from 0.", ge=0)
     label_scope: Literal["train", "all", "pseudo"]
+    align_on: Literal["output", "standardised"] = option(
+        "output", "Not in the paper: `standardised` aligns h before dropout, at unit variance.", added=True
+    )
 
 
 def label_scope_option() -> Literal["train", "all"]:
@@ -28,6 +34,11 @@ AlignmentOptionsT = TypeVar("AlignmentOptionsT", bound=AlignmentOptions)
 class AligningMethod(Method[AlignmentOptionsT]):
     kinds = ("multi-class", "binary")
 
+    def __init__(self, network: Network, options: AlignmentOptionsT, task: Task) -> None:
+        super().__init__(network, options, task)
+        if options.align_on == "standardised" and task.level != "node":
+            raise InputError("align_on: standardised is for node-level tasks, and this dataset is graph-level.")
+
     @abstractmethod
     def penalty(self, h: Tensor, batch: Data, epoch: int) -> Penalty: ...
 
@@ -36,10 +47,17 @@ class AligningMethod(Method[AlignmentOptionsT]):
         revealed = self.options.label_scope == "all" and self.task.level == "node"
         return class_labels(batch[f"all_{field}" if revealed else field])
 
+    def aligned(self, output: Output) -> Tensor:
+        """Distances between outputs hold dropout's noise, and fall when h merely shrinks. Standardised ones do not."""
+        if self.options.align_on == "output":
+            return output.h
+        assert output.embedding is not None
+        return batch_norm(output.embedding, None, None, training=True)
+
     def losses(self, batch: Data, epoch: int) -> Losses:
         output = self.network.run(Graph.of(batch))
         terms = {"task": self.task.loss(output.logits, batch)}
         if epoch < self.options.penalty_start:
             return Losses(terms)
-        penalty = self.penalty(output.h, batch, epoch)
+        penalty = self.penalty(self.aligned(output), batch, epoch)
         return Losses(terms | {"alignment": self.options.ood_param * penalty.value}, penalty.pairs)

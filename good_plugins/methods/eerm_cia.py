@@ -50,7 +50,9 @@ class EERMCIA(Method[EERMCIAOptions]):
         """Draws K graphs, and moves the editors by REINFORCE towards a higher variance of their losses."""
         edited, log_probabilities = zip(*map(self.editor, range(self.options.environments)), strict=True)
         with torch.set_grad_enabled(train_network):
-            outputs = [self.network.run(Graph(batch.x, Edges(index, len(batch.y)))) for index in edited]
+            graphs = (Graph(batch.x, Edges(index, len(batch.y))) for index in edited)
+            # K unused embeddings would add to the peak memory.
+            outputs = [self.network.run(graph)._replace(embedding=None) for graph in graphs]
             losses = torch.stack([self.task.loss(output.logits, batch) for output in outputs])
         (losses.detach().var() * torch.stack(log_probabilities).sum()).backward()
         self.editor_optimizer.step()

@@ -77,7 +77,17 @@ class Encoder(nn.Module):
         # As in GOOD, the last layer has no ReLU unless it is the only one.
         if depth == 0 or depth < len(self.convs):
             h = h.relu_()
+        return h
+
+    def drop(self, h: Tensor) -> Tensor:
         return dropout(h, self.architecture.dropout, self.training)
+
+    def embed(self, graph: Graph) -> Tensor:
+        """The output before the last dropout."""
+        raise NotImplementedError
+
+    def forward(self, graph: Graph) -> Tensor:
+        return self.drop(self.embed(graph))
 
     def readout(self, h: Tensor, graph: Graph) -> Tensor:
         return h

@@ -65,7 +65,7 @@ class GraphEncoder(Encoder):
                 *_perceptron(width, width), nn.BatchNorm1d(width), nn.ReLU(), nn.Dropout(architecture.dropout)
             )
 
-    def forward(self, graph: Graph) -> Tensor:
+    def embed(self, graph: Graph) -> Tensor:
         architecture, x, edges = self.architecture, graph.x, graph.edges
         structure: tuple[SparseMatrix, SparseMatrix | None] = (SparseMatrix(edges.pattern, graph.edge_weight), None)
         if architecture.atom_sizes:
@@ -79,6 +79,7 @@ class GraphEncoder(Encoder):
         if architecture.backbone == "vGIN":
             virtual = self.virtual_node_embedding.weight.expand(graph.num_graphs, -1)
         for depth in range(1, architecture.layers):
+            h = self.drop(h)
             if virtual is not None:
                 if depth > 1:
                     virtual = self.virtual_mlp(_sum_per_graph(graph) @ h + virtual)

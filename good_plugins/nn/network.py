@@ -12,12 +12,16 @@ from .node_encoders import NodeEncoder
 
 
 class Output(NamedTuple):
-    """``h`` is what the classifier reads. ``edge_score`` and ``kept`` have one entry per stored edge."""
+    """``h`` is what the classifier reads. ``edge_score`` and ``kept`` have one entry per stored edge.
+
+    ``embedding`` is the encoder's output per node, before the last dropout.
+    """
 
     logits: Tensor
     h: Tensor
     edge_score: Tensor | None = None
     kept: Tensor | None = None
+    embedding: Tensor | None = None
 
 
 def build_encoder(architecture: Architecture) -> Encoder:
@@ -40,8 +44,9 @@ class Network(nn.Module):
         return encoder
 
     def run(self, graph: Graph) -> Output:
-        h = self.encoder.readout(self.encoder(graph), graph)
-        return Output(self.classifier["classifier"](h), h)
+        embedding = self.encoder.embed(graph)
+        h = self.encoder.readout(self.encoder.drop(embedding), graph)
+        return Output(self.classifier["classifier"](h), h, embedding=embedding)
 
     def forward(self, data: Data, edge_weight: Tensor | None = None, **_: Any) -> Tensor:
         """The logits, called as GOOD calls its models."""

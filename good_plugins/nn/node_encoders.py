@@ -66,7 +66,7 @@ class NodeEncoder(Encoder):
         layer = GATLayer if architecture.backbone == "GAT" else GCNLayer
         super().__init__(architecture, architecture.features, lambda inputs: layer(inputs, architecture.width))
 
-    def forward(self, graph: Graph) -> Tensor:
+    def embed(self, graph: Graph) -> Tensor:
         edges, weight = graph.edges, graph.edge_weight
         if weight is None:
             weight = self.batch_norm1.weight.new_ones(edges.index.size(1))
@@ -76,5 +76,5 @@ class NodeEncoder(Encoder):
             structure = (gcn_adjacency(edges, weight),)
         h = self.layer(0, graph.x, *structure)
         for depth in range(1, self.architecture.layers):
-            h = self.layer(depth, h, *structure)
+            h = self.layer(depth, self.drop(h), *structure)
         return h

@@ -86,6 +86,11 @@ def test_published_rows_carry_the_note_and_all_labels_is_not_ranked():
     assert [row.algorithm for row in webkb if row.notes] == ["CIA_LRA"]
 
 
+def test_our_form_of_a_method_is_named_even_when_it_stands_alone():
+    (row,) = build_rows(results("CIA", [0.5], align_on="standardised", ood_param=1), published=False)
+    assert row.setting == "align_on=standardised"
+
+
 def test_names_stay_text_in_every_format():
     name = "=<b>|\\input{x}_$y$\n%"
     rows = build_rows(results(name, [0.5], tag=name) + results(name, [0.6], tag="$\\bad{$"), published=False)

@@ -9,6 +9,7 @@ import pytest
 import torch
 from torch_geometric.loader import DataLoader
 
+from good_plugins.errors import InputError
 from good_plugins.experiments.audit import change_held_out_labels
 from good_plugins.host import trainer as trainer_module
 from good_plugins.host.adapter import host
@@ -21,6 +22,7 @@ from good_plugins.host.run_folder import load_checkpoint
 from good_plugins.host.running import train
 from good_plugins.host.trainer import Trainer
 from good_plugins.methods import METHODS
+from good_plugins.nn.encoder import Graph
 from tests.helpers import (
     arguments,
     config_path,
@@ -77,6 +79,31 @@ def test_each_penalty_moves_the_weights(algorithm):
     config = algorithm if algorithm in METHODS else "ERM"
     off, on = (weights_after_training(small_run(config, ood_alg=algorithm, ood_param=w, train_bs=30)) for w in (0, 5))
     assert not torch.allclose(off["classifier.classifier.0.weight"], on["classifier.classifier.0.weight"], atol=1e-5)
+
+
+@pytest.mark.parametrize("layers", [1, 3])
+def test_the_standardised_penalty_is_blind_to_dropout_and_to_the_scale_of_h(layers):
+    def penalty(align_on, scale):
+        run = small_run("ERM", ood_alg="CIA", align_on=align_on, model_layer=layers, train_bs=30)
+        trainer = Trainer(run)
+        batch, encoder = next(iter(trainer.loader["train"])), trainer.network.encoder
+        [encoder.batch_norm1, *encoder.batch_norms][-1].weight.data *= scale
+        output = trainer.network.run(Graph.of(batch))
+        return trainer.method.penalty(trainer.method.aligned(output), batch, 1).value.item(), output, trainer.method
+
+    assert penalty("output", 4)[0] == pytest.approx(4 * penalty("output", 1)[0], rel=1e-3)
+    value, output, method = penalty("standardised", 1)
+    assert penalty("standardised", 4)[0] == pytest.approx(value, rel=1e-2)
+    kept, clean = output.h != 0, output.embedding
+    assert (clean[~kept] != 0).any()
+    torch.testing.assert_close(output.h[kept], 2 * clean[kept])
+    expected = (clean - clean.mean(0)) / (clean.var(0, correction=0) + 1e-5).sqrt()
+    torch.testing.assert_close(method.aligned(output), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_standardised_alignment_is_refused_on_a_graph_task():
+    with pytest.raises(InputError, match="for node-level tasks"):
+        Trainer(small_run("CIA", "GOODMotif", align_on="standardised"))
 
 
 def test_pseudo_labels_start_when_asked_and_never_replace_training_labels():

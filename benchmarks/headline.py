@@ -1,0 +1,87 @@
+"""The node-task tables of docs/results.md and the README's picture: the shipped configs in rounds 4 to 8.
+
+    python benchmarks/headline.py docs/images/headline.png [--workers 2]
+
+It trains what the storage does not hold yet. No setting was chosen on these rounds.
+"""
+
+import argparse
+import statistics
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from tabulate import tabulate
+from tune import SPLITS
+
+from good_plugins.experiments.config_table import TUNED_OPTIMISER
+from good_plugins.experiments.report import Row, build_rows
+from good_plugins.experiments.results import collect
+from good_plugins.experiments.sweep import Executor, plan, sweep
+from good_plugins.host.host_config import run_dir
+from good_plugins.host.installation import storage_dir
+
+ROUNDS = (4, 5, 6, 7, 8)
+ALGORITHMS = ("ERM", "CIA", "CIA_LRA", "CIA_LRA_PL", "EERM_CIA")
+TABLES = {
+    "GCN, GOOD's optimiser settings": ("GCN", "", ALGORITHMS),
+    "GCN, tuned optimiser": ("GCN", TUNED_OPTIMISER, ALGORITHMS),
+    "GAT, the paper's optimiser settings": ("GAT", "", ALGORITHMS),
+    "GAT, tuned optimiser": ("GAT", TUNED_OPTIMISER, ALGORITHMS),
+}
+COLUMNS = [f"{split.split('/')[0].removeprefix('GOOD')} {split.split('/')[2]}" for split in SPLITS]
+# For each algorithm, its row on each split.
+Table = dict[str, list[Row]]
+
+
+def measure(backbone: str, suffix: str, algorithms: tuple[str, ...], workers: int | None) -> Table:
+    paths = [f"configs/{backbone}/{split}/{algorithm}{suffix}.yaml" for split in SPLITS for algorithm in algorithms]
+    plans = {path: plan(path, [{}], {}, ROUNDS) for path in paths}
+    sweep(plans, "val", storage_dir() / "sweeps", Executor(workers))
+    rows = build_rows(collect([run_dir(run) for (only,) in plans.values() for run in only.runs]), published=False)
+    by_name = {(row.algorithm, "/".join(row.cell[:3])): row for row in rows}
+    return {algorithm: [by_name[algorithm, split] for split in SPLITS] for algorithm in algorithms}
+
+
+def _cell(row: Row) -> str:
+    """Bold where the 95% interval of the difference from the table's ERM leaves out zero."""
+    text = f"{row.mean:.2f} ({row.std:.2f})"
+    return f"**{text}**" if row.versus_erm and row.versus_erm[1] * row.versus_erm[2] > 0 else text
+
+
+def markdown(table: Table) -> str:
+    lines = [
+        [name.replace("_", "-"), *map(_cell, rows), f"{statistics.fmean(row.mean for row in rows):.2f}"]
+        for name, rows in table.items()
+    ]
+    return tabulate(lines, ["", *COLUMNS, "Mean"], "github", disable_numparse=True)
+
+
+def picture(tables: dict[str, Table]) -> Figure:
+    figure = Figure(figsize=(11, 3), layout="constrained")
+    for column, axes in enumerate(figure.subplots(1, len(SPLITS), sharey=True)):
+        for place, (title, table) in enumerate(tables.items()):
+            for line, rows in enumerate(table.values()):
+                height, colour = line + 0.3 * place - 0.15, f"C{place}"
+                scores = [100 * run.selected["val"]["test"] for run in rows[column].runs]
+                axes.plot(scores, [height] * len(scores), ".", color=colour, alpha=0.4)
+                axes.plot(rows[column].mean, height, "D", color=colour, label=None if line else title)
+            axes.axvline(table["ERM"][column].mean, color=colour, linewidth=0.8, linestyle=":")
+        axes.set(title=COLUMNS[column], xlabel="OOD test accuracy (%)", ylim=(len(ALGORITHMS) - 0.5, -0.5))
+        axes.set_yticks(range(len(ALGORITHMS)), [name.replace("_", "-") for name in ALGORITHMS])
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=len(tables))
+    return figure
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("picture", type=Path)
+    parser.add_argument("--workers", type=int, help="runs at once")
+    args = parser.parse_args()
+    tables = {title: measure(*table, args.workers) for title, table in TABLES.items()}
+    for title, table in tables.items():
+        print(f"\n{title}\n\n{markdown(table)}")
+    picture({title: table for title, table in tables.items() if title.startswith("GCN")}).savefig(args.picture, dpi=100)
+
+
+if __name__ == "__main__":
+    main()
