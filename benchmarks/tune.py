@@ -1,13 +1,12 @@
 """The search behind the tuned configs of CBAS and WebKB. It reads validation scores only, of rounds 1 to 3.
 
-    python benchmarks/tune.py [--backbones GCN] [--algorithms CIA] [--workers 2] && make configs
+    python benchmarks/tune.py [--backbones GCN] [--workers 2] && make configs
 
 Each method searches its own options at GOOD's training settings. ERM has none, and searches the optimiser's. The same
 command goes on after a stop.
 """
 
 import argparse
-import itertools
 import json
 
 from good_plugins.data.catalog import DATASETS
@@ -52,9 +51,8 @@ GRIDS = {
     "GAT": {
         "ERM": [{}, {"lr": [0.01], "weight_decay": [0, 0.001]}],
         "CIA": [{"ood_param": [0.001, 0.01]}],
-        "CIA_standardised": [{"align_on": ["standardised"], "ood_param": [0.01, 0.1]}],
         "CIA_LRA": [
-            {"mask": ["off"], "ood_param": [0.005], "weight_cutoff": [0.1, 0]},
+            {"mask": ["off"], "ood_param": [0.005], "weight_cutoff": [0]},
             {"mask": ["sigmoid", "minmax"], "ood_param": [0.005]},
         ],
         "CIA_LRA_PL": [
@@ -88,11 +86,10 @@ def winner(searched: list[Candidate]) -> dict[str, object]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--backbones", nargs="+", choices=GRIDS, default=list(GRIDS))
-    parser.add_argument("--algorithms", nargs="+", choices=GRIDS["GCN"], default=list(GRIDS["GCN"]))
     parser.add_argument("--workers", type=int, help="runs at once")
     args = parser.parse_args()
-    searched = itertools.product(args.backbones, SPLITS, args.algorithms)
-    plans = {each.name: candidates(each) for each in itertools.starmap(entry_for, searched)}
+    searched = [entry_for(each, split, name) for each in args.backbones for split in SPLITS for name in GRIDS[each]]
+    plans = {entry.name: candidates(entry) for entry in searched}
     sweep(plans, "val", storage_dir() / "sweeps", Executor(args.workers))
     tuned = json.loads(TUNED_FILE.read_text())
     tuned |= {name + TUNED_OPTIMISER * name.endswith("/ERM"): winner(each) for name, each in plans.items()}

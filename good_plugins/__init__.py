@@ -1,3 +1,3 @@
 """CIA, CIA-LRA, EERM-CIA and IDG for GOOD. Every interpreter imports this file at start-up: keep it empty."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

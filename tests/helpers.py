@@ -14,6 +14,9 @@ from good_plugins.host.installation import host_version
 REPOSITORY = Path(__file__).parents[1]
 GOODTG = str(Path(sys.executable).with_name("goodtg"))
 SMALL = {"dim_hidden": 8, "max_epoch": 3, "train_bs": 8, "num_steps": 2}
+# Tuning may switch parts of a method off, or start them late. The tests want them all at work.
+_WHOLE_LRA = {"ood_param": 0.05, "hops": 4, "mask": "sigmoid", "weight_cutoff": 0.1, "penalty_start": 1}
+WHOLE_METHOD = {"CIA_LRA": _WHOLE_LRA, "CIA_LRA_PL": _WHOLE_LRA | {"pseudo_start": 1, "pseudo_confidence": 0}}
 needs_1_1_1 = pytest.mark.skipif(host_version() != "1.1.1", reason="needs GOOD 1.1.1; the host is 0.1.0")
 
 
@@ -24,7 +27,7 @@ def config_path(algorithm, dataset="GOODCBAS", backbone=None, shift="covariate")
 
 
 def small_settings(algorithm, **flags):
-    return SMALL | ({"pseudo_start": 1} if algorithm == "CIA_LRA_PL" else {}) | flags
+    return SMALL | WHOLE_METHOD.get(algorithm, {}) | flags
 
 
 def small_run(algorithm, dataset="GOODCBAS", backbone=None, shift="covariate", **flags):

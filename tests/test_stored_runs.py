@@ -1,5 +1,6 @@
 """Runs that released versions wrote. Every later version must open them; never write them anew."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -11,10 +12,10 @@ from good_plugins.experiments.report import build_rows
 from good_plugins.experiments.results import collect
 from good_plugins.host.config import as_flags
 from good_plugins.host.host_config import run_dir
-from good_plugins.host.record import read_record
+from good_plugins.host.record import chart_info, read_record
 from good_plugins.host.resuming import stored_config
 from good_plugins.host.running import evaluate_again, train
-from tests.helpers import small_run
+from tests.helpers import arguments, goodtg_here, small_run
 
 STORED = Path(__file__).with_name("stored")
 
@@ -47,6 +48,13 @@ def test_it_resumes(stored):
 
 def test_its_settings_still_name_its_folder_and_its_group(stored):
     assert config(stored).settings() == read_record(stored).settings
+
+
+def test_the_config_in_its_record_runs_through_goodtg(stored, monkeypatch, capsys):
+    record = read_record(stored)
+    Path("old.yaml").write_text(json.dumps(record.config, indent=2))
+    assert goodtg_here(arguments("old.yaml", task="test", ckpt_dir=stored, dataset_root="datasets"), monkeypatch) == 0
+    assert chart_info(record.selected) in capsys.readouterr().out
 
 
 def test_an_added_option_makes_another_run(storage):

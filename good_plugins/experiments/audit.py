@@ -43,8 +43,10 @@ def _train_and_trace(argv: list[str], modules: Sequence[str], change_labels: boo
         except ImportError as error:
             raise InputError(f"--module {module}: {error}") from error
     arguments = plugin_arguments(argv)
-    if arguments and hasattr(arguments.run.options, "pseudo_start"):
-        argv = [*argv, "--pseudo_start", "1"]
+    # A part of the method that starts after the audit's few epochs would pass unseen.
+    for start in ("penalty_start", "pseudo_start"):
+        if arguments and getattr(arguments.run.options, start, 0) > 1:
+            argv = [*argv, f"--{start}", "1"]
     # A storage of its own, which shares only the datasets.
     (storage_dir() / "datasets").mkdir(parents=True, exist_ok=True)
     (folder / "datasets").symlink_to(storage_dir() / "datasets")

@@ -14,6 +14,7 @@ TUNED_FILE = Path(__file__).with_name("tuned.json")
 TUNED_OPTIMISER = "_tuned_optimiser"
 # Ends the name of a config of one of the paper's methods with our ``align_on``.
 STANDARDISED = "_standardised"
+SUFFIXES = (STANDARDISED, TUNED_OPTIMISER)
 BACKBONES = {"node": ("GCN", "GAT"), "graph": ("GIN", "vGIN")}
 ALGORITHMS = {"node": ("ERM", "CIA", "CIA_LRA", "CIA_LRA_PL", "EERM_CIA"), "graph": ("ERM", "CIA", "IDG")}
 
@@ -116,7 +117,7 @@ def entries() -> Iterator[Entry]:
                 for shift in facts.shifts:
                     for algorithm in algorithms:
                         yield (entry := Entry(backbone, facts, domain, shift, algorithm))
-                        twins = (replace(entry, suffix=suffix) for suffix in (STANDARDISED, TUNED_OPTIMISER))
+                        twins = (replace(entry, suffix=suffix) for suffix in SUFFIXES)
                         yield from (twin for twin in twins if twin.tuned)
 
 

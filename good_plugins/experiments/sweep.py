@@ -24,6 +24,7 @@ from ..host.record import Record
 from ..host.run_folder import RunFolder, write_atomically
 from ..host.running import train
 from ..host.schema import PIPELINE, RunConfig
+from .config_table import SUFFIXES
 from .workers import CONSOLE_LOG, Job, console_tail, run_jobs, usable_cores
 
 MAX_RUNS = 20_000
@@ -123,19 +124,25 @@ def rank(candidates: list[Candidate], split: str) -> list[tuple[Candidate, float
     return sorted(scored, key=lambda each: round(each[1], 9), reverse=not lower_is_better)
 
 
-def write_config(run: RunConfig, out: Path, comment: str) -> Path:
-    """A config that stands alone, at its usual relative path under ``out``."""
+def _winner_path(run: RunConfig, source: str, out: Path, taken: list[Path]) -> Path:
+    """The usual relative path under ``out``, numbered if another config of this sweep has taken it."""
+    dataset = run.dataset
+    folder = out / run.model.model_name / dataset.dataset_name / dataset.domain / dataset.shift_type
+    name = run.algorithm + "".join(suffix for suffix in SUFFIXES if Path(source).stem.endswith(suffix))
+    numbers = itertools.chain([""], (f"_{number}" for number in itertools.count(2)))
+    return next(path for number in numbers if (path := folder / f"{name}{number}.yaml") not in taken)
+
+
+def write_config(run: RunConfig, path: Path, comment: str) -> None:
+    """A config that stands alone."""
     config: dict[str, Any] = {"pipeline": PIPELINE}
     for name in ("dataset", "model", "train"):
         config[name] = getattr(run, name).model_dump(exclude_unset=True)
     config["ood"] = run.as_dict()["ood"]
     text = io.StringIO()
     YAML().dump(config, text)
-    dataset = run.dataset
-    path = out / run.model.model_name / dataset.dataset_name / dataset.domain / dataset.shift_type
-    path.mkdir(parents=True, exist_ok=True)
-    write_atomically(path / f"{run.algorithm}.yaml", f"# {comment}\n{text.getvalue()}".encode())
-    return path / f"{run.algorithm}.yaml"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, f"# {comment}\n{text.getvalue()}".encode())
 
 
 def sweep(plans: dict[str, list[Candidate]], split: str, out: Path, executor: Executor) -> None:
@@ -149,6 +156,7 @@ def sweep(plans: dict[str, list[Candidate]], split: str, out: Path, executor: Ex
     elif pending:
         _run_here(pending, executor)
     rule = "ID" if split == "id_val" else "OOD"
+    written: list[Path] = []
     for path, candidates in plans.items():
         ranked = rank(candidates, split)
         rows = [[" ".join(map("=".join, each.choice.items())) or "as configured", score] for each, score in ranked]
@@ -157,7 +165,9 @@ def sweep(plans: dict[str, list[Candidate]], split: str, out: Path, executor: Ex
             winner, score = ranked[0]
             rounds = ", ".join(str(run.general.exp_round) for run in winner.runs)
             comment = f"Best of {len(ranked)} settings: mean {rule} validation {score:.4f} in rounds {rounds}."
-            print(f"Wrote {write_config(winner.runs[0], out, comment)}")
+            written.append(_winner_path(winner.runs[0], path, out, written))
+            write_config(winner.runs[0], written[-1], comment)
+            print(f"Wrote {written[-1]}")
     if failed := [run_dir(run) / CONSOLE_LOG for run in pending if not finished_record(run)]:
         details = "\n".join(f"  {console}\n{console_tail(console)}" for console in failed)
         raise PluginError(f"{len(failed)} of {len(runs)} runs failed; their settings were not ranked.\n{details}")

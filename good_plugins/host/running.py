@@ -103,6 +103,8 @@ def train(run: RunConfig) -> Record:
         folder.save_record(record)
         if record.labels_seen in _SCOPE_WARNINGS:
             log.write(_SCOPE_WARNINGS[record.labels_seen], "WARNING")
+        if (start := getattr(run.options, "penalty_start", 0)) >= run.train.max_epoch:
+            log.write(f"penalty_start is {start}: this run ends before its penalty begins.", "WARNING")
         if record.epochs:
             log.write(f"Resuming after epoch {len(record.epochs) - 1}.")
         _train_remaining(trainer, record, folder, log)

@@ -23,7 +23,7 @@ def test_every_config_resolves_to_what_its_path_says_and_reads_no_held_out_label
         parts = (run.model.model_name, run.dataset.dataset_name, run.dataset.domain, run.dataset.shift_type)
         assert "/".join([*parts, run.algorithm + entry.suffix]) == entry.name
         assert run.label_scope != "all"
-        assert entry.tuned.items() <= run.settings().items()
+        assert entry.tuned.items() <= (run.settings() | run.options.model_dump()).items()
         assert read_config(bundled_configs() / "sweeps" / entry.algorithm / entry.split / "base.yaml")["exp_round"]
 
 
@@ -50,8 +50,21 @@ def test_training_settings_are_those_of_goods_final_configs():
                 assert ours[key] == theirs[key], (entry.name, key)
 
 
+def test_a_config_under_a_papers_name_has_the_papers_form_and_goods_training_settings():
+    for entry in entries():
+        if entry.tuned and not entry.suffix:
+            run, erm = (
+                load_config(f"configs/{entry.backbone}/{entry.split}/{n}.yaml") for n in (entry.algorithm, "ERM")
+            )
+            assert (run.train, run.model) == (erm.train, erm.model)
+            if entry.algorithm in ("CIA", "CIA_LRA"):
+                assert run.options.align_on == "output"
+            if entry.algorithm == "CIA_LRA":
+                assert (run.options.weight_smoothing, run.options.mask != "scaled") == (0, True)
+
+
 def test_list_filters_by_whole_names(capsys):
-    main(["list", "gat", "cbas", "concept", "cia-lra"])
-    assert capsys.readouterr().out.split() == ["configs/GAT/GOODCBAS/color/concept/CIA_LRA.yaml"]
+    main(["list", "gat", "cora", "word", "concept", "cia-lra"])
+    assert capsys.readouterr().out == "configs/GAT/GOODCora/word/concept/CIA_LRA.yaml\n"
     with pytest.raises(SystemExit):
         main(["list", "motiv"])

@@ -48,6 +48,14 @@ def test_a_failed_run_is_shown_with_its_log_and_the_others_finish():
     assert load_config(config_path("CIA").replace("configs", "won")).train.lr == 0.01
 
 
+def test_winners_for_one_split_and_algorithm_do_not_overwrite_each_other():
+    configs = [config_path(name) for name in ("CIA", "CIA_standardised", "ERM")]
+    fixed = ["--rounds", "1", *SET, "ood_alg=CIA", "--out", "won"]
+    main(["sweep", *configs, "--grid", "ood_param=0.5,2", *fixed])
+    written = {path.stem: load_config(str(path)).options.align_on for path in Path("won").rglob("*.yaml")}
+    assert written == {"CIA": "output", "CIA_standardised": "standardised", "CIA_2": "output"}
+
+
 def test_the_default_grid_is_the_papers_and_a_huge_one_is_refused():
     assert len(plan(config_path("CIA_LRA"), None, {}, [1])) == 6 * 5
     assert len(plan(config_path("CIA_LRA"), None, {"hops": ["2"]}, [1])) == 6
@@ -67,7 +75,11 @@ def test_a_sweep_through_submitit(cluster, storage):
 
 @pytest.mark.parametrize(
     ("algorithm", "flags", "leaks"),
-    [("ERM", {}, False), ("CIA_LRA_PL", {}, False), ("CIA_LRA", {"label_scope": ["all"]}, True)],
+    [
+        ("ERM", {}, False),
+        ("CIA_LRA_PL", {}, False),
+        ("CIA_LRA", {"label_scope": ["all"], "penalty_start": ["60"]}, True),
+    ],
 )
 def test_the_audit_of_our_methods(algorithm, flags, leaks, storage):
     assert audit(config_path(algorithm), FLAGS | flags, 3).leaks == leaks

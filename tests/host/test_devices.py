@@ -55,6 +55,7 @@ def command(*words):
 
 
 def test_a_sweep_trains_on_the_gpu(use, storage):
+    use(True)
     done = command("sweep", config_path("CIA"), "--grid", "--workers", "2")
     assert done.returncode == 0, done.stderr
     devices = [read_record(path.parent).device for path in storage.rglob("result.json")]

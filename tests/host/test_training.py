@@ -101,6 +101,18 @@ def test_the_standardised_penalty_is_blind_to_dropout_and_to_the_scale_of_h(laye
     torch.testing.assert_close(method.aligned(output), expected, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize("algorithm", ["CIA", "CIA_LRA", "CIA_LRA_PL"])
+def test_held_out_labels_change_nothing_when_standardised(algorithm, monkeypatch):
+    assert not depends_on_held_out_labels(small_run(algorithm, align_on="standardised", train_bs=30), monkeypatch)
+
+
+@pytest.mark.parametrize("start", [2, 3])
+def test_a_run_that_ends_before_its_penalty_says_so(start):
+    run = small_run("CIA", penalty_start=start, max_epoch=3)
+    train(run)
+    assert ("ends before its penalty" in (run_dir(run) / "default.log").read_text()) == (start == 3)
+
+
 def test_standardised_alignment_is_refused_on_a_graph_task():
     with pytest.raises(InputError, match="for node-level tasks"):
         Trainer(small_run("CIA", "GOODMotif", align_on="standardised"))

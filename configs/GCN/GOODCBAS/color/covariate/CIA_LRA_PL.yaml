@@ -1,9 +1,16 @@
-# Not tuned: the paper's defaults.
+# Tuned here on OOD validation (docs/results.md).
 includes: [base.yaml]
 ood:
   ood_alg: CIA_LRA_PL
-  ood_param: 0.05
-  hops: 4
-  mask: sigmoid
+  ood_param: 1.0
+  hops: 10
+  mask: "off"
   mask_lr: 0.001
   pseudo_start: 20
+  weight_cutoff: 0.0
+  weight_smoothing: 0.0
+  pseudo_confidence: 0.7
+  inverse_distance: False
+  align_on: standardised
+  penalty_start: 60
+  r_diff: all_classes

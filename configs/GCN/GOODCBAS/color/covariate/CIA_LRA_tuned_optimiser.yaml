@@ -1,0 +1,7 @@
+# The settings that suit ERM best (docs/results.md). Compare it with its namesakes, not the leaderboard.
+includes: [CIA_LRA.yaml]
+model:
+  dropout_rate: 0.5
+train:
+  lr: 0.03
+  weight_decay: 0.001

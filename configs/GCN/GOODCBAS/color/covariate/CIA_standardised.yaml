@@ -1,0 +1,6 @@
+# Tuned here on OOD validation (docs/results.md).
+includes: [base.yaml]
+ood:
+  ood_alg: CIA
+  ood_param: 0.01
+  align_on: standardised
