@@ -1,6 +1,6 @@
 """Figure 3 of the CIA paper: what a strong penalty does to the two halves of the toy dataset's representation.
 
-python benchmarks/toy_collapse.py docs/images/toy_collapse.png
+python benchmarks/toy_collapse.py docs/images/toy_collapse.png [--rounds 1]
 """
 
 import argparse
@@ -16,7 +16,6 @@ from good_plugins.host.config import load_config
 from good_plugins.host.trainer import Trainer
 
 SHIFTS = ("concept", "covariate")
-ROUNDS = (1, 2, 3)
 MEASURES = ("OOD test accuracy (%)", "Variance of the invariant part", "Norm of the spurious part")
 RUNS = {
     "ERM": ("ERM", {}),
@@ -47,18 +46,19 @@ def curves(shift: str, algorithm: str, flags: dict[str, object], number: int) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("picture", type=Path)
-    picture = parser.parse_args().picture
+    parser.add_argument("--rounds", nargs="+", type=int, default=[1, 2, 3], help="curves are their mean")
+    args = parser.parse_args()
     figure, rows = Figure(figsize=(11, 5.6), layout="constrained"), []
     for shift, panels in zip(SHIFTS, figure.subplots(2, 3, sharex=True), strict=True):
         for name, run in tqdm(RUNS.items(), shift):
-            mean = np.mean([curves(shift, *run, number) for number in ROUNDS], axis=0)
+            mean = np.mean([curves(shift, *run, number) for number in args.rounds], axis=0)
             rows.append([shift, name, *mean[-1]])
             for axes, measure, values in zip(panels, MEASURES, mean.T, strict=True):
                 axes.plot(values, label=name, linewidth=1.2)
                 axes.set(title=f"{measure}, {shift}", yscale="linear" if measure == MEASURES[0] else "log")
     figure.supxlabel("epoch", fontsize="medium")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=len(RUNS))
-    figure.savefig(picture, dpi=100)
+    figure.savefig(args.picture, dpi=100)
     print(tabulate(rows, ["Shift", "Last epoch of", *MEASURES], "github", floatfmt=".3g"))
 
 

@@ -44,6 +44,10 @@ class PairBlock(NamedTuple):
         return PairList(self.rows[i], self.cols[j], self.weight[i, j], len(i))
 
 
+def _lengths(rows: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(rows, dim=1)
+
+
 class _Accumulator:
     """Sums the value and its gradient together, so that no distance is kept for the backward pass."""
 
@@ -66,12 +70,14 @@ class _Accumulator:
     def _add_block(self, block: PairBlock) -> None:
         rows, cols, weight = (part.to(self.h.device) for part in block[:3])
         a, b = self.h.index_select(0, rows), self.h.index_select(0, cols)
+        # A strong penalty can collapse most rows to zero. Pairs of those add nothing, and listing them is slow.
+        either_nonzero = (_lengths(a)[:, None] > 0) | (_lengths(b) > 0)
         centre = b.mean(0)
         a, b = a.sub_(centre), b.sub_(centre)
-        scale = torch.linalg.vector_norm(a, dim=1, keepdim=True).square() + torch.linalg.vector_norm(b, dim=1).square()
+        scale = _lengths(a)[:, None].square() + _lengths(b).square()
         squared = torch.add(scale, row_products(a, b), alpha=-2)
         close = squared <= scale.mul_(_CANCELLATION)
-        self.waiting.append(PairBlock(rows, cols, weight, block.pairs).listed(close))
+        self.waiting.append(PairBlock(rows, cols, weight, block.pairs).listed(close & either_nonzero))
         pull = squared.rsqrt().mul_(weight).masked_fill_(close, 0)
         self.total += squared.mul_(pull).sum()
         self.grad.index_add_(0, rows, row_products(pull, b.T).neg_().addcmul_(a, pull.sum(1, keepdim=True)))
@@ -85,7 +91,7 @@ class _Accumulator:
         self.waiting = []
         for i, j, w in zip(*(part.split(_LISTED_AT_ONCE) for part in (first, second, weight)), strict=True):
             difference = self.h.index_select(0, i).sub_(self.h.index_select(0, j))
-            distance = torch.linalg.vector_norm(difference, dim=1)
+            distance = _lengths(difference)
             self.total += (w * distance).sum()
             difference *= torch.where(distance > 0, w / distance, 0)[:, None]
             self.grad.index_add_(0, i, difference).index_add_(0, j, difference, alpha=-1)

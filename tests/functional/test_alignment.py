@@ -68,10 +68,11 @@ def dense_lra_weights(edge_index, labels, t, layers, form):
 
 
 def problem(seed, device="cpu", nodes=50, classes=4):
-    """Has equal representations, hidden labels and a class with one node."""
+    """Has equal and zero representations, hidden labels and a class with one node."""
     torch.manual_seed(seed)
     h, labels = torch.randn(nodes, 6, dtype=torch.float64), torch.randint(-1, classes, (nodes,))
     h[:8], labels[:8] = h[0], 0
+    h[10:16], labels[10:16] = 0, 1
     if classes > 2:
         labels[9] = classes
     return h.to(device).requires_grad_(), labels, torch.randint(-1, 3, (nodes,)), awkward_edges(nodes, 2 * nodes)
