@@ -21,25 +21,33 @@ from good_plugins.host.host_config import run_dir
 from good_plugins.host.installation import storage_dir
 
 ROUNDS = (4, 5, 6, 7, 8)
-ALGORITHMS = ("ERM", "CIA", "CIA_LRA", "CIA_LRA_PL", "EERM_CIA")
+NAMES = {
+    "ERM": "ERM",
+    "CIA": "CIA",
+    "CIA_standardised": "CIA, standardised",
+    "CIA_LRA": "CIA-LRA",
+    "CIA_LRA_PL": "CIA-LRA-PL",
+    "EERM_CIA": "EERM-CIA",
+}
 TABLES = {
-    "GCN, GOOD's optimiser settings": ("GCN", "", ALGORITHMS),
-    "GCN, tuned optimiser": ("GCN", TUNED_OPTIMISER, ALGORITHMS),
-    "GAT, the paper's optimiser settings": ("GAT", "", ALGORITHMS),
-    "GAT, tuned optimiser": ("GAT", TUNED_OPTIMISER, ALGORITHMS),
+    "GCN, GOOD's optimiser settings": ("GCN", "", tuple(NAMES)),
+    "GCN, tuned optimiser": ("GCN", TUNED_OPTIMISER, ("ERM", "CIA", "CIA_LRA", "CIA_LRA_PL")),
+    "GAT, the paper's optimiser settings": ("GAT", "", ("ERM", "CIA", "CIA_LRA", "CIA_LRA_PL", "EERM_CIA")),
+    "GAT, tuned optimiser": ("GAT", TUNED_OPTIMISER, ("ERM",)),
 }
 COLUMNS = [f"{split.split('/')[0].removeprefix('GOOD')} {split.split('/')[2]}" for split in SPLITS]
-# For each algorithm, its row on each split.
+# For each config, its row on each split.
 Table = dict[str, list[Row]]
 
 
-def measure(backbone: str, suffix: str, algorithms: tuple[str, ...], workers: int | None) -> Table:
-    paths = [f"configs/{backbone}/{split}/{algorithm}{suffix}.yaml" for split in SPLITS for algorithm in algorithms]
-    plans = {path: plan(path, [{}], {}, ROUNDS) for path in paths}
+def measure(backbone: str, suffix: str, names: tuple[str, ...], workers: int | None) -> Table:
+    paths = {(name, split): f"configs/{backbone}/{split}/{name}{suffix}.yaml" for split in SPLITS for name in names}
+    plans = {path: plan(path, [{}], {}, ROUNDS) for path in paths.values()}
     sweep(plans, "val", storage_dir() / "sweeps", Executor(workers))
-    rows = build_rows(collect([run_dir(run) for (only,) in plans.values() for run in only.runs]), published=False)
-    by_name = {(row.algorithm, "/".join(row.cell[:3])): row for row in rows}
-    return {algorithm: [by_name[algorithm, split] for split in SPLITS] for algorithm in algorithms}
+    results = {key: collect(list(map(run_dir, plans[path][0].runs))) for key, path in paths.items()}
+    rows = build_rows([run for runs in results.values() for run in runs], published=False)
+    by_group = {row.runs[0].group: row for row in rows}
+    return {name: [by_group[results[name, split][0].group] for split in SPLITS] for name in names}
 
 
 def _cell(row: Row) -> str:
@@ -50,24 +58,25 @@ def _cell(row: Row) -> str:
 
 def markdown(table: Table) -> str:
     lines = [
-        [name.replace("_", "-"), *map(_cell, rows), f"{statistics.fmean(row.mean for row in rows):.2f}"]
+        [NAMES[name], *map(_cell, rows), f"{statistics.fmean(row.mean for row in rows):.2f}"]
         for name, rows in table.items()
     ]
     return tabulate(lines, ["", *COLUMNS, "Mean"], "github", disable_numparse=True)
 
 
 def picture(tables: dict[str, Table]) -> Figure:
-    figure = Figure(figsize=(11, 3), layout="constrained")
+    figure = Figure(figsize=(11, 3.4), layout="constrained")
     for column, axes in enumerate(figure.subplots(1, len(SPLITS), sharey=True)):
         for place, (title, table) in enumerate(tables.items()):
-            for line, rows in enumerate(table.values()):
+            for name, rows in table.items():
+                line = list(NAMES).index(name)
                 height, colour = line + 0.3 * place - 0.15, f"C{place}"
                 scores = [100 * run.selected["val"]["test"] for run in rows[column].runs]
                 axes.plot(scores, [height] * len(scores), ".", color=colour, alpha=0.4)
                 axes.plot(rows[column].mean, height, "D", color=colour, label=None if line else title)
             axes.axvline(table["ERM"][column].mean, color=colour, linewidth=0.8, linestyle=":")
-        axes.set(title=COLUMNS[column], xlabel="OOD test accuracy (%)", ylim=(len(ALGORITHMS) - 0.5, -0.5))
-        axes.set_yticks(range(len(ALGORITHMS)), [name.replace("_", "-") for name in ALGORITHMS])
+        axes.set(title=COLUMNS[column], xlabel="OOD test accuracy (%)", ylim=(len(NAMES) - 0.5, -0.5))
+        axes.set_yticks(range(len(NAMES)), NAMES.values())
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=len(tables))
     return figure
 

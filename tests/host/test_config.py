@@ -118,7 +118,7 @@ def test_a_switch_means_what_it_says(words, value):
 
 
 def test_every_setting_that_affects_the_result_has_its_own_folder(tmp_path):
-    changes = [{}, {"dim_hidden": 64}, {"train_bs": 9}, {"max_epoch": 9}, {"hops": 2}, {"mask": "off"}, {"lr": 1}]
+    changes = [{}, {"dim_hidden": 64}, {"train_bs": 9}, {"max_epoch": 9}, {"hops": 2}, {"mask": "scaled"}, {"lr": 1}]
     changes += [{"num_steps": 1}, {"mile_stones": [3]}, {"random_seed": 1}, {"exp_round": 1}, {"generate": True}]
     changes += [{"weight_decay": 1}, {"dropout_rate": 0}, {"model_layer": 2}, {"dataset_root": tmp_path}]
     assert len({run_dir(load_config(LRA, **change)) for change in changes}) == len(changes)
