@@ -31,7 +31,7 @@ NAMES = {
 }
 TABLES = {
     "GCN, GOOD's optimiser settings": ("GCN", "", tuple(NAMES)),
-    "GCN, tuned optimiser": ("GCN", TUNED_OPTIMISER, ("ERM", "CIA", "CIA_LRA", "CIA_LRA_PL")),
+    "GCN, tuned optimiser": ("GCN", TUNED_OPTIMISER, ("ERM", "CIA_LRA_PL")),
     "GAT, the paper's optimiser settings": ("GAT", "", ("ERM", "CIA", "CIA_LRA", "CIA_LRA_PL", "EERM_CIA")),
     "GAT, tuned optimiser": ("GAT", TUNED_OPTIMISER, ("ERM",)),
 }

@@ -49,11 +49,11 @@ GRIDS = {
         "EERM_CIA": [{"ood_param": [0.001, 0.1], "edits": [5, 1]}],
     },
     "GAT": {
-        "ERM": [{}, {"lr": [0.01], "weight_decay": [0, 0.001]}],
+        "ERM": [{}, {"lr": [0.01], "weight_decay": [0.001]}],
         "CIA": [{"ood_param": [0.001, 0.01]}],
         "CIA_LRA": [
             {"mask": ["off"], "ood_param": [0.005], "weight_cutoff": [0]},
-            {"mask": ["sigmoid", "minmax"], "ood_param": [0.005]},
+            {"mask": ["sigmoid"], "ood_param": [0.005]},
         ],
         "CIA_LRA_PL": [
             FAR_AND_LATE | {"ood_param": [0.3], "weight_smoothing": [1]},
