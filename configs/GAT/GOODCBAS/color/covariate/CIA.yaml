@@ -1,5 +1,5 @@
-# Not tuned: the paper's defaults.
+# Tuned here on OOD validation (docs/results.md).
 includes: [base.yaml]
 ood:
   ood_alg: CIA
-  ood_param: 0.01
+  ood_param: 0.001

@@ -1,9 +1,15 @@
-# Not tuned: the paper's defaults.
+# Tuned here on OOD validation (docs/results.md).
 includes: [base.yaml]
 ood:
   ood_alg: CIA_LRA_PL
-  ood_param: 0.05
-  hops: 4
-  mask: sigmoid
+  ood_param: 0.3
+  hops: 10
+  mask: "off"
   mask_lr: 0.0001
   pseudo_start: 20
+  weight_cutoff: 0.0
+  inverse_distance: False
+  align_on: standardised
+  penalty_start: 60
+  pseudo_confidence: 0.7
+  weight_smoothing: 1.0

@@ -1,5 +1,6 @@
-# Not tuned: the paper's defaults.
+# Tuned here on OOD validation (docs/results.md).
 includes: [base.yaml]
 ood:
   ood_alg: EERM_CIA
   ood_param: 0.01
+  edits: 1

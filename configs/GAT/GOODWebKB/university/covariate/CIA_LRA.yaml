@@ -1,8 +1,9 @@
-# Not tuned: the paper's defaults.
+# Tuned here on OOD validation (docs/results.md).
 includes: [base.yaml]
 ood:
   ood_alg: CIA_LRA
-  ood_param: 0.05
+  ood_param: 0.005
   hops: 4
-  mask: sigmoid
+  mask: "off"
   mask_lr: 0.0001
+  weight_cutoff: 0.0
