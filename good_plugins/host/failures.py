@@ -13,14 +13,6 @@ from ..errors import PluginError
 OUT_OF_MEMORY = 88
 
 
-class _Terminated(KeyboardInterrupt):
-    pass
-
-
-def _terminate(*_: object) -> NoReturn:
-    raise _Terminated
-
-
 def _leave(message: str, code: int) -> NoReturn:
     # GOOD's logger may have replaced sys.stderr.
     print(message, file=sys.__stderr__, flush=True)
@@ -37,14 +29,34 @@ def short_errors() -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def _short_stops(resume: str) -> Iterator[None]:
+    """The signal is remembered, since a library that it interrupts may raise an error of its own instead."""
+    received: list[int] = []
+
+    def interrupt(number: int, _: object) -> NoReturn:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    # A shell has its background jobs ignore Ctrl-C.
+    numbers = [signal.SIGTERM, *[signal.SIGINT] * (signal.getsignal(signal.SIGINT) != signal.SIG_IGN)]
+    previous = {number: signal.signal(number, interrupt) for number in numbers}
+    try:
+        yield
+    except (KeyboardInterrupt, Exception) as error:
+        if isinstance(error, Exception) and not received:
+            raise
+        _leave(f"Stopped. {resume}", 128 + (received or [signal.SIGINT])[0])
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+@contextlib.contextmanager
 def short_failures(resume: str = "", lower: str = "the batch size or the width") -> Iterator[None]:
     """``resume`` says how to go on after a stop; ``lower`` names what to lower when memory runs out."""
-    previous = signal.signal(signal.SIGTERM, _terminate)
     try:
-        with short_errors():
+        with short_errors(), _short_stops(resume):
             yield
-    except KeyboardInterrupt as stop:
-        _leave(f"Stopped. {resume}", 128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT))
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         advice = f" The disk or quota is full; what was saved before is whole. {resume}" if full else ""
@@ -54,5 +66,3 @@ def short_failures(resume: str = "", lower: str = "the batch size or the width")
         if isinstance(error, RuntimeError) and not any(sign in str(error) for sign in signs):
             raise
         _leave(f"ERROR: Out of memory. Lower {lower}.", OUT_OF_MEMORY)
-    finally:
-        signal.signal(signal.SIGTERM, previous)

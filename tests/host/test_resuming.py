@@ -12,6 +12,7 @@ import torch
 
 from good_plugins.errors import InputError
 from good_plugins.host import run_folder
+from good_plugins.host.failures import short_failures
 from good_plugins.host.host_config import run_dir
 from good_plugins.host.record import read_record
 from good_plugins.host.run_folder import CHECKPOINTS, RunFolder, load_checkpoint
@@ -104,6 +105,15 @@ def test_a_signal_stops_cleanly_and_meanwhile_the_run_has_one_writer(stop):
     assert "Traceback" not in message
     assert message.endswith("--ckpt_dir 'my run' --tr_ctn\n")
     assert RunFolder(Path("my run")).reopen()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_that_arrives_while_the_record_is_serialised_is_still_a_stop(stop, monkeypatch):
+    record = train(small_run("ERM"))
+    monkeypatch.setattr(type(record), "best", lambda *_: signal.raise_signal(stop))
+    with pytest.raises(SystemExit) as left, short_failures():
+        record.model_dump_json()
+    assert left.value.code == 128 + stop
 
 
 @pytest.mark.parametrize("place", [{}, {"ckpt_dir": "fixed"}])
