@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from .patterns import pointers
 
@@ -32,12 +33,20 @@ def draw_log_probability(probability: Tensor, chosen: Tensor) -> Tensor:
     return (drawn.log() - (never_drawn + drawn.flip(1).cumsum(1).flip(1)).log()).sum(1)
 
 
-def flip_edges(edge_index: Tensor, flips: Tensor, num_nodes: int) -> Tensor:
-    """Removes the edges of ``flips`` [2, k] that are stored, and adds the others."""
-    stored, flipped = (index[1] * num_nodes + index[0] for index in (edge_index, flips))
-    keys, count = torch.cat([stored.unique(), flipped.unique()]).unique(return_counts=True)
-    keys = keys[count == 1]
-    return torch.stack([keys % num_nodes, keys // num_nodes])
+def flip_edges(edge_index: Tensor, flips: Tensor, num_nodes: int) -> list[Tensor]:
+    """A graph for each of ``flips`` [graphs, 2, k]: its edges that are stored are removed, and the others added.
+
+    The graphs' sizes are read back, all at once.
+    """
+    stored, flipped = (index[..., 1, :] * num_nodes + index[..., 0, :] for index in (edge_index, flips))
+    # The lowest bit tells a flip from a stored edge.
+    keys = torch.cat([2 * stored.expand(len(flips), -1), 2 * flipped + 1], 1).sort(1).values
+    cancelled = keys.gather(1, torch.searchsorted(keys, keys ^ 1).clamp(max=keys.size(1) - 1)) == keys ^ 1
+    dropped = cancelled | pad(keys.diff() == 0, (1, 0))
+    kept, sizes = keys.gather(1, dropped.byte().argsort(dim=1, stable=True)) // 2, (~dropped).sum(1).tolist()
+    return [
+        torch.stack([row[:size] % num_nodes, row[:size] // num_nodes]) for row, size in zip(kept, sizes, strict=True)
+    ]
 
 
 def candidate_table(edge_index: Tensor, num_nodes: int, width: int) -> Tensor:

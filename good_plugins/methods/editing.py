@@ -45,13 +45,13 @@ class EditingMethod(Method[EditorOptionsT]):
 
     def inner_step(self, batch: Data, train_network: bool) -> tuple[list[Output], Tensor]:
         """Draws K graphs, and moves the editors by REINFORCE towards a higher variance of their losses."""
-        edited, log_probabilities = zip(*map(self.editor, range(self.options.environments)), strict=True)
+        edited, log_probability = self.editor()
         with torch.set_grad_enabled(train_network):
             graphs = (Graph(batch["x"], Edges(index, len(batch.y))) for index in edited)
             # K unused embeddings would add to the peak memory.
             outputs = [self.network.run(graph)._replace(embedding=None) for graph in graphs]
             losses = torch.stack([self.task.loss(output.logits, batch) for output in outputs])
-        (losses.detach().var() * torch.stack(log_probabilities).sum()).backward()
+        (losses.detach().var() * log_probability).backward()
         self.editor_optimizer.step()
         self.editor_optimizer.zero_grad()
         return outputs, losses

@@ -27,10 +27,14 @@ class GraphEditor(nn.Module):
         self.register_buffer("edge_index", edge_index, persistent=False)
         self.logits = nn.ParameterList(torch.rand(table.shape, device=table.device) for _ in range(environments))
 
-    def forward(self, environment: int) -> tuple[Tensor, Tensor]:
-        """An edited ``edge_index`` and the log-probability of its edits."""
-        probability = self.logits[environment].softmax(1)
+    def _draw(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        probability = logits.softmax(1)
         chosen = draw_without_replacement(probability, self.edits)
         nodes = torch.arange(len(chosen), device=chosen.device)
         flips = torch.stack([self.table.gather(1, chosen).view(-1), nodes.repeat_interleave(self.edits)])
-        return flip_edges(self.edge_index, flips, len(nodes)), draw_log_probability(probability, chosen).sum()
+        return flips, draw_log_probability(probability, chosen).sum()
+
+    def forward(self) -> tuple[list[Tensor], Tensor]:
+        """An edited ``edge_index`` for each environment, and the log-probability of all the edits."""
+        flips, log_probabilities = map(torch.stack, zip(*map(self._draw, self.logits), strict=True))
+        return flip_edges(self.edge_index, flips, len(self.table)), log_probabilities.sum()

@@ -71,13 +71,12 @@ def test_draws_and_their_log_probability_against_enumeration(draws, device):
     assert [seen[order] / 50_000 for order in orders] == pytest.approx(expected, abs=0.007)
 
 
-def test_flipping_is_exclusive_or():
-    edges, flips = awkward_edges(12, 40), torch.randint(12, (2, 30))
-    stored, flipped, result = (
-        {*map(tuple, index.T.tolist())} for index in (edges, flips, flip_edges(edges, flips, 12))
-    )
-    assert stored & flipped
-    assert result == stored ^ flipped
+def test_flipping_is_exclusive_or(device):
+    edges, flips = awkward_edges(12, 40).to(device), torch.randint(12, (3, 2, 30)).to(device)
+    for own, edited in zip(flips, flip_edges(edges, flips, 12), strict=True):
+        stored, flipped, result = ([*map(tuple, index.T.tolist())] for index in (edges, own, edited))
+        assert {*stored} & {*flipped}
+        assert sorted(result) == sorted({*stored} ^ {*flipped})
 
 
 def test_candidates_are_distinct_and_begin_with_neighbours(device):

@@ -27,7 +27,7 @@ def test_editor_steps_raise_the_variance_of_the_losses():
 def test_the_update_uses_the_last_inner_steps_graphs(penalty):
     eerm, graph = method(environments=3, inner_steps=4, edits=2, penalty=penalty, ood_param=0.5)
     drawn = []
-    eerm.editor.register_forward_hook(lambda module, inputs, output: drawn.append(output[0]))
+    eerm.editor.register_forward_hook(lambda module, inputs, output: drawn.extend(output[0]))
     total = eerm.losses(graph, 0).total()
     assert len(drawn) == 12
     seen = []
@@ -44,7 +44,7 @@ def test_one_editor_has_both_forms(exact_nodes, width, form):
     eerm, graph = method(nodes=40, exact_nodes=exact_nodes, candidates=6, edits=2, pair_budget=10, pair_samples=50)
     assert eerm.editor.logits[0].shape == (40, width)
     assert eerm.notes() == {"editor": form, "alignment": "sampled"}
-    before, after = ({*map(tuple, index.T.tolist())} for index in (graph.edge_index, eerm.editor(0)[0]))
+    before, after = ({*map(tuple, index.T.tolist())} for index in (graph.edge_index, eerm.editor()[0][0]))
     assert sorted(target for _, target in before ^ after) == sorted([*range(40)] * 2)
     assert eerm.losses(graph, 0).pairs == 50
 

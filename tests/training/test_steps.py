@@ -125,6 +125,14 @@ def test_a_graph_step_is_short_and_waits_only_for_the_subgraphs_size(name, stage
     assert_step(*molecules(name), most, monkeypatch, stage, read_backs)
 
 
+@pytest.mark.parametrize("name", ["EERM", "EERM_CIA"])
+def test_an_editing_step_waits_only_for_the_sizes_of_its_graphs(name, monkeypatch):
+    graph = Data(torch.randn(40, 5), torch.randint(40, (2, 90)), y=torch.arange(40) % 3)
+    method = method_on(Task("node", "multi-class", cross_entropy, graph), Architecture("GCN", 5, 3), name)
+    monkeypatch.setattr(method.editor_optimizer, "step", lambda: None)
+    assert_step(method, graph, 2200, monkeypatch, read_backs=1)
+
+
 def test_a_batch_travels_in_one_copy_and_arrives_whole(device):
     parts = [torch.arange(6).view(2, 3).T, torch.empty(0, 4), torch.tensor(2.5).half(), torch.rand(5) < 0.5]
     value = {"parts": parts, "again": parts[0], "function": lambda: 1, "sparse": torch.eye(2).to_sparse()}

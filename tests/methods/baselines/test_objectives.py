@@ -245,7 +245,7 @@ def test_canet(backbone, gate, training):
 def test_eerm(backbone):
     batch, drawn = sampled_nodes(), []
     eerm = build("EERM", batch, backbone, ood_param=3, environments=3)
-    eerm.editor.register_forward_hook(lambda module, inputs, output: drawn.append(output[0]))
+    eerm.editor.register_forward_hook(lambda module, inputs, output: drawn.extend(output[0]))
     total = eerm.losses(batch, 0).total()
     risks = [task_loss(eerm.network(Data(x=batch.x, edge_index=edges)), batch) for edges in drawn]
     mean = sum(risks) / 3
