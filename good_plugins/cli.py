@@ -127,7 +127,7 @@ def _compare(args: argparse.Namespace) -> None:
     from .studies.lineup import line_up
 
     search = (args.trials, args.protocol == "optimiser", args.trial_rounds, args.rounds)
-    rules = Rules(*search, _flags(args), _as_flags(args.trial_set), _rule(args), args.seed)
+    rules = Rules(*search, _flags(args), _as_flags(args.trial_set), _rule(args), args.seed, args.one_setting)
     out = args.out or storage_dir() / "comparisons"
     summary = args.summary or out / "summary.csv"
     if summary.resolve() == (out / "table.csv").resolve():
@@ -286,6 +286,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--trial_rounds", nargs="+", type=_positive, default=[1], metavar="N", help="of each trial (default: 1)")
     add("--trial_set", **several, metavar="NAME=VALUE", help="goodtg flags for the trials alone, e.g. dim_hidden=64")
     add("--rounds", nargs="+", type=_positive, default=[4, 5, 6], help="of each winner (default: 4 5 6)")
+    add("--one_setting", action="store_true", help="choose each method's setting on the mean of all splits")
     add("--seed", type=_index, default=0, help="of the sequence of trials (default: 0)")
     add("--dry_run", action="store_true", help="only count the runs")
     add("--out", type=Path, help="where the table and the winning configs go (default: <storage>/comparisons)")

@@ -18,7 +18,7 @@ from ..runs.location import run_dir
 from .contestants import Contestant, Rules
 from .dispatching import identities, runs_of, train_missing
 from .execution import Executor
-from .lineup import is_here, split_name
+from .lineup import is_here
 from .local import finished_record
 from .planning import MAX_RUNS, Candidate
 from .winners import best_first, write_winner
@@ -44,6 +44,13 @@ class Comparison:
         self.contestants, self.rules, self.summary = contestants, rules, summary
         self.summarised = {result.key: result for result in (read_summary(summary) if summary.exists() else ())}
         self._data: dict[Source, Provenance] = {}
+        self._tried: dict[int, dict[str, list[Result]]] = {}
+        for each in contestants:
+            if len({tuple(trial.setting for trial in other.trials) for other in self._choosing_with(each)}) > 1:
+                raise InputError(
+                    f"--one_setting needs the same trials on every split, and those of {each.label} follow the splits'"
+                    " configs. Give the options in which these differ a space after its name, as in NAME:lr=0.001..0.1."
+                )
         self.trials = [trial for each in contestants if len(each.trials) > 1 for trial in each.trials]
         if (size := len(self.trials) * len(rules.trial_rounds)) > MAX_RUNS:
             raise InputError(f"This comparison has {size} trial runs; the limit is {MAX_RUNS}.")
@@ -71,33 +78,51 @@ class Comparison:
         finally:
             update_summary(self.summary, self._results(candidates))
 
+    def _finished(self, contestant: Contestant) -> dict[str, list[Result]]:
+        """Its trials' runs, by their settings."""
+        if id(contestant) not in self._tried:
+            found = {trial.setting: self._complete(trial) for trial in contestant.trials}
+            self._tried[id(contestant)] = {setting: results for setting, results in found.items() if results}
+        return self._tried[id(contestant)]
+
+    def _validation(self, results: list[Result]) -> list[float]:
+        """Higher is better, so that splits with different metrics can be averaged."""
+        select = self.rules.select
+        if select not in results[0].selected:
+            raise InputError(f"{'/'.join(results[0].cell[:3])} has no ID validation set to select on.")
+        return [result.selected[select][select] * (-1 if result.lower_is_better else 1) for result in results]
+
     def _winner(self, contestant: Contestant) -> tuple[Candidate | None, str]:
         """With a remark where its search was not the usual one."""
-        trials, select = contestant.trials, self.rules.select
+        trials = contestant.trials
         if len(trials) == 1:
             return trials[0], "nothing to search" * (self.rules.trials > 1)
-        finished = [(trial, results) for trial in trials if (results := self._complete(trial))]
+        splits = list(map(self._finished, self._choosing_with(contestant)))
+        finished = [trial for trial in trials if all(trial.setting in split for split in splits)]
         if not finished:
             return None, ""
-        if select not in finished[0][1][0].selected:
-            raise InputError(f"{split_name(trials[0].runs[0])} has no ID validation set to select on.")
         validated = [
-            (trial, [result.selected[select][select] for result in results])
-            for trial, results in finished
-            if ALL_LABELS not in results[0].marks
+            (trial, [score for split in splits for score in self._validation(split[trial.setting])])
+            for trial in finished
+            if ALL_LABELS not in splits[0][trial.setting][0].marks
         ]
         if not validated:
-            return finished[0][0], "its trials read held-out labels, so the first setting stands unranked"
+            return finished[0], "its trials read held-out labels, so the first setting stands unranked"
         remarks = [f"its space has only {len(trials)} settings"] * (len(trials) < self.rules.trials)
         remarks += [f"{len(trials) - len(finished)} of its trials failed"] * (len(finished) < len(trials))
-        return best_first(validated, finished[0][1][0].lower_is_better)[0][0], ", and ".join(remarks)
+        return best_first(validated, lower_is_better=False)[0][0], ", and ".join(remarks)
+
+    def _choosing_with(self, contestant: Contestant) -> list[Contestant]:
+        """Those whose validation scores choose its setting."""
+        if not self.rules.one_setting:
+            return [contestant]
+        return [each for each in self.contestants if each.label == contestant.label]
 
     def _entry(self, contestant: Contestant, final: Candidate, remark: str) -> Entry:
         rules, run = self.rules, final.runs[0]
         reduced = _words(rules.fixed_in_trials, run)
-        search = f"{rules.trials} trials per method in {describe_rounds(rules.trial_rounds)}" + f" at {reduced}" * bool(
-            reduced
-        )
+        search = f"{rules.trials} trials per method in {describe_rounds(rules.trial_rounds)}"
+        search += f" at {reduced}" * bool(reduced) + ", one setting for all splits" * rules.one_setting
         notes = (search * (rules.trials > 1), remark)
         return Entry(
             contestant.label,

@@ -48,6 +48,8 @@ class Rules:
     fixed_in_trials: Flags = field(default_factory=dict)
     select: str = "val"
     seed: int = 0
+    # Whether a method gets one setting for all splits, chosen on their mean.
+    one_setting: bool = False
 
     def __post_init__(self) -> None:
         refuse_seeds(self.fixed | self.fixed_in_trials)

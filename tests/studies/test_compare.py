@@ -12,9 +12,10 @@ from good_plugins.config.resolving import load_config
 from good_plugins.errors import InputError, PluginError
 from good_plugins.host.installation import host_version, locate
 from good_plugins.reports import command
-from good_plugins.reports.summary import read_summary
+from good_plugins.reports.summary import read_summary, summary_text
 from good_plugins.runs.record import read_record
 from good_plugins.studies import dispatching, local
+from good_plugins.studies.compare import Comparison
 from good_plugins.studies.contestants import Rules, enter
 from good_plugins.studies.lineup import line_up, split_name
 from good_plugins.studies.spaces import Between, draws, parse_values
@@ -127,6 +128,28 @@ def test_trials_see_no_test_split_and_their_winner_runs_on_fresh_rounds(trained)
     )
     assert "4 trials per method in round 1 at dim_hidden=4" in table["ERM"]["notes"]
     assert not load_config(f"out/configs/{split}/ERM.yaml").train.validation_only
+
+
+def test_one_setting_is_the_best_on_the_mean_of_the_splits(trained):
+    words = ["--methods", "ERM:lr=0.001,0.01,0.1", "--rounds", "2"]
+    compare(*words, split="GCN/GOODCBAS")
+    summary, scores = Path("out/summary.csv"), {"concept": (0.9, 0.8, 0.1), "covariate": (0.1, 0.8, 0.9)}
+    trials = [each for each in read_summary(summary) if each.is_trial]
+    for each in trials:
+        each.selected["val"]["val"] = scores[each.cell.shift][(0.001, 0.01, 0.1).index(each.identity.settings["lr"])]
+    summary.write_text(summary_text(trials))
+    for flags, chosen in (([], [0.001, 0.1]), (["--one_setting"], [0.01, 0.01])):
+        for folder in trained:
+            shutil.rmtree(folder, ignore_errors=True)
+        compare(*words, *flags, split="GCN/GOODCBAS")
+        assert [each.identity.settings["lr"] for each in read_summary(summary) if each.entries] == chosen
+    assert "one setting for all splits" in Path("out/table.csv").read_text()
+
+
+def test_one_setting_is_refused_where_the_splits_have_different_trials():
+    rules = Rules(3, searches_optimiser=True, one_setting=True)
+    with pytest.raises(InputError, match="same trials on every split"):
+        Comparison(line_up(["GCN/GOODCBAS", "GCN/GOODWebKB"], ["ERM"], None, rules), rules, Path("runs.csv"))
 
 
 @pytest.mark.parametrize(("algorithm", "dataset"), [("CIA_LRA_PL", "GOODCBAS"), ("IDG", "GOODMotif")])
