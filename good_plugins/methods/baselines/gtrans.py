@@ -1,11 +1,13 @@
 """GTrans (Jin et al., ICLR 2023): ERM, whose trained network is given a graph that is adapted to it."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity, pad
+from torch.utils.checkpoint import checkpoint
 from torch_geometric.data import Data
 
 from ...functional.aggregation import Edges
@@ -78,7 +80,9 @@ class GTrans(Method[GTransOptions]):
 
     def surrogate(self, graph: Graph, views: Views) -> Tensor:
         """mean[1 − cos(z, z′)] − mean[1 − cos(z, z″)], where z′ has fewer edges and z″ has shuffled features."""
-        embed, x, weight = self.network.encoder.embed, graph.x, graph.edge_weight
+        # Three passes over the whole graph are held one at a time, and are run again for the gradient.
+        embed = partial(checkpoint, self.network.encoder.embed, use_reentrant=False, preserve_rng_state=False)
+        x, weight = graph.x, graph.edge_weight
         assert isinstance(x, Tensor) and weight is not None
         z = embed(graph)
         similar = embed(Graph(x, Edges(graph.edges.index[:, views.kept], len(x)), weight[views.kept]))
