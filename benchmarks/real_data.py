@@ -1,6 +1,6 @@
 """Adds the datasets of docs/results.md, and writes their configs to configs/ in the current folder.
 
-    python benchmarks/real_data.py DATA
+python benchmarks/real_data.py DATA
 """
 
 import argparse

@@ -20,9 +20,9 @@ MEASURES = ("OOD test accuracy (%)", "Variance of the invariant part", "Norm of 
 RUNS = {
     "ERM": ("ERM", {}),
     "CIA": ("CIA", {"ood_param": 0.5}),
-    "CIA-LRA": ("CIA_LRA", {"ood_param": 0.5}),
-    "CIA-LRA without r_diff": ("CIA_LRA", {"ood_param": 0.5, "r_diff": "off"}),
-    "CIA-LRA without r_same": ("CIA_LRA", {"ood_param": 0.5, "r_same": "off"}),
+    "CIA-LRA": ("CIA_LRA_paper", {"ood_param": 0.5}),
+    "CIA-LRA without r_diff": ("CIA_LRA_paper", {"ood_param": 0.5, "r_diff": "off"}),
+    "CIA-LRA without r_same": ("CIA_LRA_paper", {"ood_param": 0.5, "r_same": "off"}),
 }
 
 

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from good_plugins.config.shipped import TUNED_COMMENTS
+from good_plugins.config.shipped import PAPER, TUNED_COMMENTS
 from good_plugins.data.catalog import DATASETS, DatasetFacts
 from good_plugins.methods import METHODS
 
@@ -17,6 +17,16 @@ TUNED_OPTIMISER = "_tuned_optimiser"
 # Ends the name of a config of one of the paper's methods with our ``align_on``.
 STANDARDISED = "_standardised"
 SUFFIXES = (STANDARDISED, TUNED_OPTIMISER)
+_WITHOUT_MASK = {"mask": "off", "weight_smoothing": 1.0}
+# What a node task gets where its split was not tuned: the winners on the real graphs of docs/results.md.
+_NODE_DEFAULTS: dict[str, dict[str, Any]] = {
+    "CIA": {"ood_param": 0.014},
+    "CIA_LRA": _WITHOUT_MASK | {"ood_param": 0.053, "hops": 7},
+    "CIA_LRA_PL": _WITHOUT_MASK | {"ood_param": 0.017, "hops": 2, "pseudo_start": 3, "pseudo_confidence": 0.7},
+}
+# A paper gives a range for these, so another value is no departure from it.
+_SEARCHED_IN_THE_PAPERS = ("ood_param", "hops", "edits")
+_OUR_METHODS = ("CIA_LRA_PL",)
 BACKBONES = {"node": ("GCN", "GAT"), "graph": ("GIN", "vGIN")}
 ALGORITHMS = {"node": ("ERM", "CIA", "CIA_LRA", "CIA_LRA_PL", "EERM_CIA"), "graph": ("ERM", "CIA", "IDG")}
 
@@ -87,6 +97,20 @@ class Entry:
     def tuned(self) -> dict[str, Any]:
         return _tuned().get(replace(self, algorithm="ERM").name if self.suffix == TUNED_OPTIMISER else self.name, {})
 
+    @property
+    def default(self) -> dict[str, Any]:
+        return _NODE_DEFAULTS.get(self.algorithm, {}) if self.facts.level == "node" else {}
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        """The options that validation chose, on this split or on others."""
+        return {} if self.suffix == PAPER else self.tuned or self.default
+
+    def departures(self, options: dict[str, Any]) -> list[str]:
+        paper = METHODS[self.algorithm].options_type(**self.paper_options()).model_dump()
+        changed = [name for name, value in options.items() if value != paper[name]]
+        return [name for name in changed if name not in _SEARCHED_IN_THE_PAPERS and self.algorithm not in _OUR_METHODS]
+
     def training(self) -> dict[str, Any]:
         settings = {"model_layer": 3} | (_NODE if self.facts.level == "node" else _GRAPH)
         for prefix, changes in _TRAINING:
@@ -120,6 +144,8 @@ def entries() -> Iterator[Entry]:
                         yield (entry := Entry(backbone, facts, domain, shift, algorithm))
                         twins = (replace(entry, suffix=suffix) for suffix in SUFFIXES)
                         yield from (twin for twin in twins if twin.tuned)
+                        if entry.departures(entry.default):
+                            yield replace(entry, suffix=PAPER)
 
 
 def _yaml(comment: str, include: str | None, **sections: Any) -> str:
@@ -146,14 +172,22 @@ def _split_file(entry: Entry) -> str:
     return _yaml(source, "../../../base.yaml", dataset=dataset, model=model, train=train)
 
 
-def _method_file(entry: Entry, weight: float) -> str:
-    ood = {"ood_alg": entry.algorithm, "ood_param": weight} | entry.paper_options() | entry.tuned
-    comment = (
-        f"{TUNED_COMMENTS[0]} on OOD validation (docs/results.md)."
-        if entry.tuned
-        else "Not tuned: the paper's defaults."
+def _method_comment(entry: Entry) -> str:
+    if entry.algorithm == "ERM":
+        return "Plain ERM has no method options."
+    if not entry.chosen:
+        return "Not tuned: the paper's defaults."
+    origin = TUNED_COMMENTS[0] if entry.tuned else "Not tuned on this split: the default, chosen on other graphs"
+    departures = ", ".join(entry.departures(entry.chosen))
+    return (
+        f"{origin}, by OOD validation (docs/results.md)."
+        + f"\n# It departs from the paper in: {departures}." * bool(departures)
     )
-    return _yaml("Plain ERM has no method options." if entry.algorithm == "ERM" else comment, "base.yaml", ood=ood)
+
+
+def _method_file(entry: Entry, weight: float) -> str:
+    ood = {"ood_alg": entry.algorithm, "ood_param": weight} | entry.paper_options() | entry.chosen
+    return _yaml(_method_comment(entry), "base.yaml", ood=ood)
 
 
 def _optimiser_file(entry: Entry) -> str:

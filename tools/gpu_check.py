@@ -17,7 +17,7 @@ import torch
 from good_plugins.runs.record import RECORD_FILE, read_record
 
 REPOSITORY = Path(__file__).parents[1]
-CONFIG = "configs/GCN/CSBMOOD/feature/covariate/CIA_LRA.yaml"
+CONFIG = "configs/GCN/CSBMOOD/feature/covariate/CIA_LRA_paper.yaml"
 SMALL = ["--set", "csbm_nodes=300", "dim_hidden=16", "max_epoch=3", "num_steps=2"]
 NODE_ROWS = ["GCN ERM", "GCN CIA", "GCN CIA_LRA"]
 # Stock GOOD's ERM comes before each input's rows.

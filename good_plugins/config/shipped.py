@@ -10,6 +10,10 @@ from .files import read_config
 
 # The first line of a config whose options were tuned begins with one of these.
 TUNED_COMMENTS = ("Tuned here", "The settings that suit ERM best")
+# Ends the name of a config with a method's form and settings as in its paper.
+PAPER = "_paper"
+# Splits that were never tuned, and so have each method's default.
+UNTUNED = {"node": "CSBMOOD/feature/covariate", "graph": "GOODTwitter/length/covariate"}
 
 
 def is_tuned(path: Path) -> bool:

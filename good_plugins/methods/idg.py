@@ -14,7 +14,7 @@ class IDGOptions(Options):
     ood_param: float = option(0.1, "λ₁, the norm term's weight; 0 switches it off.", grid=[0.01, 0.1, 1.0], ge=0)
     entropy_weight: float = option(0.01, "λ₂, the entropy term's weight; 0 switches it off.", ge=0)
     extractor_task_loss: bool = option(True, "Whether the extractor's loss includes the task loss.")
-    keep_ratio: float = option(0.5, "r, the share of each graph's edges that is kept.", gt=0, le=1)
+    keep_ratio: float = option(0.5, "r, the share of each graph's edges that is kept.", between=(0.5, 0.95), gt=0, le=1)
     selection_noise: float = option(0.0, "Not in the paper: the scale of noise on the ranking in training.", ge=0)
     weighted_readout: bool = option(False, "Not in the paper: pool nodes by the mean score of their kept edges.")
     extractor_dropout: bool = option(True, "Whether the extractor has the model's dropout.")

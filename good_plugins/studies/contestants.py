@@ -10,11 +10,12 @@ from typing import Any
 from ..config.files import Flags, flag_words, read_config
 from ..config.run_config import RunConfig
 from ..config.schema import PIPELINE
-from ..config.shipped import is_tuned
+from ..config.shipped import UNTUNED, is_tuned
 from ..config.stock import resolve_either
 from ..errors import InputError
 from ..host import algorithms
 from ..host.connection import host
+from ..host.installation import bundled_configs
 from ..host.stock_algorithms import STOCK, require_in_host
 from ..host.stock_loop import STOCK_PIPELINE
 from ..methods import METHODS
@@ -115,6 +116,9 @@ def _starting_point(base: Path, name: str, erm: RunConfig, searching: bool) -> t
     own = next((path for path in beside if fold(path.stem) == fold(name) != "base"), None)
     if own and not (searching and is_tuned(own) and fold(name) in map(fold, METHODS)):
         return own, read_config(own), {}
+    if own and erm.facts:
+        for untuned in bundled_configs().glob(f"{erm.model.model_name}/{UNTUNED[erm.facts.level]}/{own.name}"):
+            return base, read_config(base) | {"ood": read_config(untuned)["ood"]}, {}
     flags = _choosing(name, erm)
     return base, read_config(base) | {"pipeline": flags.pop("pipeline")[0]}, flags
 

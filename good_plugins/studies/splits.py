@@ -29,7 +29,7 @@ PRESETS = {
         ),
         (
             *("ERM", "IRM", "VREx", "GroupDRO", "Coral", "IGA", "MatchDG", "EERM", "SRGNN", "Mixup", "GTrans"),
-            *("CIT", "CaNet", "CIA", "CIA_LRA"),
+            *("CIT", "CaNet", "CIA", "CIA_LRA_paper"),
         ),
     ),
     # The backbones are those of GOOD's leaderboard, whose scores the paper repeats.

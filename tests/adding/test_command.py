@@ -41,7 +41,7 @@ def test_every_command_knows_an_added_dataset_in_a_new_process(storage, capsys):
     small = ["--set", *(f"{name}={value}" for name, value in SMALL.items()), "train_bs=60"]
     assert shell(*CLI, "sweep", config, "--grid", "--rounds", "1", *small).returncode == 0
     main(["list", "papers"])
-    assert len(capsys.readouterr().out.splitlines()) == 2 * 2 * 3 * 5  # backbones, domains, shifts, methods
+    assert len(capsys.readouterr().out.splitlines()) == 2 * 2 * 3 * 6  # backbones, domains, shifts, methods
     main(["data"])
     assert capsys.readouterr().out.count("added") == 6
     assert [row.notes for row in build_rows(collect([storage]))] == [(), ()]

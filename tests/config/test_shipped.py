@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from good_plugins.cli import main
@@ -50,17 +52,19 @@ def test_training_settings_are_those_of_goods_final_configs():
                 assert ours[key] == theirs[key], (entry.name, key)
 
 
-def test_a_config_under_a_papers_name_has_the_papers_form_and_goods_training_settings():
+def test_a_method_has_goods_training_settings_and_says_where_it_departs_from_its_paper():
     for entry in entries():
-        if entry.tuned and not entry.suffix:
-            run, erm = (
-                load_config(f"configs/{entry.backbone}/{entry.split}/{n}.yaml") for n in (entry.algorithm, "ERM")
-            )
-            assert (run.train, run.model) == (erm.train, erm.model)
-            if entry.algorithm in ("CIA", "CIA_LRA"):
-                assert run.options.align_on == "output"
-            if entry.algorithm == "CIA_LRA":
-                assert (run.options.weight_smoothing, run.options.mask != "scaled") == (0, True)
+        if entry.algorithm in ("CIA", "CIA_LRA") and entry.facts.level == "node" and not entry.suffix:
+            folder = bundled_configs() / entry.backbone / entry.split
+            names = (entry.algorithm, {"CIA": "CIA", "CIA_LRA": "CIA_LRA_paper"}[entry.algorithm], "ERM")
+            run, paper, erm = (load_config(folder / f"{name}.yaml") for name in names)
+            assert (run.train, run.model) == (paper.train, paper.model) == (erm.train, erm.model)
+            ours, theirs = run.options.model_dump(), paper.options.model_dump()
+            assert (theirs["align_on"], theirs.get("weight_smoothing", 0)) == ("output", 0)
+            assert theirs.get("mask") not in ("off", "scaled")
+            said = re.findall(r"departs from the paper in: (.*)\.", (folder / f"{entry.algorithm}.yaml").read_text())
+            differing = {name for name in ours if ours[name] != theirs[name]} - {"ood_param", "hops"}
+            assert {name for line in said for name in line.split(", ")} == differing
 
 
 def test_list_filters_by_whole_names(capsys):

@@ -96,7 +96,7 @@ def test_methods_with_small_grids_get_as_many_trials_as_the_others():
 def test_a_search_does_not_start_from_a_config_that_was_tuned_before():
     tuned, searched = (enter(BASE, "CIA_LRA", Rules(count)).trials for count in (0, 4))
     assert tuned[0].runs[0].options == load_config(config_path("CIA_LRA")).options
-    assert searched[0].runs[0].options == load_config(config_path("ERM"), ood_alg="CIA_LRA").options
+    assert searched[0].runs[0].options == load_config(config_path("CIA_LRA", "CSBMOOD")).options
     assert {each.runs[0].train.lr for each in searched} == {0.003}
 
 

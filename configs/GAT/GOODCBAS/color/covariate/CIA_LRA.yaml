@@ -1,4 +1,5 @@
-# Tuned here on OOD validation (docs/results.md).
+# Tuned here, by OOD validation (docs/results.md).
+# It departs from the paper in: mask, weight_cutoff.
 includes: [base.yaml]
 ood:
   ood_alg: CIA_LRA

@@ -1,9 +1,11 @@
-# Not tuned: the paper's defaults.
+# Not tuned on this split: the default, chosen on other graphs, by OOD validation (docs/results.md).
 includes: [base.yaml]
 ood:
   ood_alg: CIA_LRA_PL
-  ood_param: 0.05
-  hops: 4
-  mask: sigmoid
+  ood_param: 0.017
+  hops: 2
+  mask: "off"
   mask_lr: 0.0001
-  pseudo_start: 10
+  pseudo_start: 3
+  weight_smoothing: 1.0
+  pseudo_confidence: 0.7

@@ -1,4 +1,4 @@
-# Tuned here on OOD validation (docs/results.md).
+# Tuned here, by OOD validation (docs/results.md).
 includes: [base.yaml]
 ood:
   ood_alg: CIA_LRA_PL

@@ -1,5 +1,5 @@
-# Not tuned: the paper's defaults.
+# Not tuned on this split: the default, chosen on other graphs, by OOD validation (docs/results.md).
 includes: [base.yaml]
 ood:
   ood_alg: CIA
-  ood_param: 0.01
+  ood_param: 0.014

@@ -1,0 +1,8 @@
+# Not tuned: the paper's defaults.
+includes: [base.yaml]
+ood:
+  ood_alg: CIA_LRA
+  ood_param: 0.05
+  hops: 4
+  mask: minmax
+  mask_lr: 0.001
