@@ -22,7 +22,7 @@ CLEAN = 'smiles,name,value\nCCO,"éthanol; dry",0.5\nCC,007,-2\n'
         ("a.csv", ("\n" + CLEAN.replace("\n", "\n\n,,\n")).encode()),
         ("a.csv", CLEAN.replace(",", ", ").replace("smiles", "SMILES ").rstrip().encode()),
         ("a.csv", CLEAN.replace("\n", ",\n").encode()),
-        ("a.csv.gz", gzip.compress(CLEAN.encode())),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)),
         ("a.csv.bz2", bz2.compress(CLEAN.encode())),
     ],
 )
@@ -43,7 +43,7 @@ def test_a_table_as_people_save_it_is_the_same_table(name, content, tmp_path):
         ("a.csv", b"", "not a table"),
         ("a.csv", CLEAN.replace("smiles", "smile").encode(), "Did you mean 'smile'"),
         ("a.csv", CLEAN.replace("name", "smiles").encode(), "2 columns named"),
-        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-9], "cannot be read"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cannot be read"),
     ],
 )
 def test_a_table_that_cannot_be_read_names_the_cause(name, content, message, tmp_path):
