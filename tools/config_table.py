@@ -17,12 +17,12 @@ TUNED_OPTIMISER = "_tuned_optimiser"
 # Ends the name of a config of one of the paper's methods with our ``align_on``.
 STANDARDISED = "_standardised"
 SUFFIXES = (STANDARDISED, TUNED_OPTIMISER)
-_WITHOUT_MASK = {"mask": "off", "weight_smoothing": 1.0}
 # What a node task gets where its split was not tuned: the winners on the real graphs of docs/results.md.
+_LOCAL_DEFAULT = {"ood_param": 0.053, "hops": 7, "mask": "off", "weight_smoothing": 1.0}
 _NODE_DEFAULTS: dict[str, dict[str, Any]] = {
     "CIA": {"ood_param": 0.014},
-    "CIA_LRA": _WITHOUT_MASK | {"ood_param": 0.053, "hops": 7},
-    "CIA_LRA_PL": _WITHOUT_MASK | {"ood_param": 0.017, "hops": 2, "pseudo_start": 3, "pseudo_confidence": 0.7},
+    "CIA_LRA": _LOCAL_DEFAULT,
+    "CIA_LRA_PL": _LOCAL_DEFAULT | {"pseudo_start": 3},
 }
 # A paper gives a range for these, so another value is no departure from it.
 _SEARCHED_IN_THE_PAPERS = ("ood_param", "hops", "edits")

@@ -2,10 +2,9 @@
 includes: [base.yaml]
 ood:
   ood_alg: CIA_LRA_PL
-  ood_param: 0.017
-  hops: 2
+  ood_param: 0.053
+  hops: 7
   mask: "off"
   mask_lr: 0.0001
   pseudo_start: 3
   weight_smoothing: 1.0
-  pseudo_confidence: 0.7

@@ -1,0 +1,31 @@
+"""The docs' table and the shipped defaults follow from the committed runs."""
+
+import statistics
+
+import pytest
+
+from good_plugins.cli import main
+from good_plugins.config.resolving import load_config
+from good_plugins.reports.rows import grouped
+from good_plugins.reports.summary import read_summary
+from tests.helpers import REPOSITORY
+
+SUMMARY = REPOSITORY / "docs" / "runs.csv"
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
+def test_the_table_is_that_of_the_summary(page, capsys):
+    main(["report", str(SUMMARY), "--paper", "--format", "markdown"])
+    table = [line for line in capsys.readouterr().out.splitlines() if line.startswith("|")]
+    assert len(table) > 2
+    assert "\n".join(table) in (REPOSITORY / page).read_text()
+
+
+@pytest.mark.parametrize("method", ["CIA", "CIA_LRA", "CIA_LRA_PL"])
+def test_a_default_is_the_trial_with_the_best_mean_validation_score(method):
+    default = load_config(f"configs/GCN/GOODCora/word/concept/{method}.yaml").options.identifying()
+    trials = [run for run in read_summary(SUMMARY) if run.is_trial and run.algorithm == method]
+    settings = grouped(trials, lambda run: tuple(run.identity.settings.get(name) for name in sorted(run.options)))
+    assert {len(runs) for runs in settings.values()} == {10}
+    best = max(settings.values(), key=lambda runs: statistics.fmean(run.selected["val"]["val"] for run in runs))
+    assert {name: best[0].identity.settings[name] for name in best[0].options - {"ood_alg"}} == default
