@@ -21,7 +21,8 @@ def main() -> None:
     data = parser.parse_args().data
     add_dataset("DBLP", **_tables(data / "dblp"), label="area", domain=["word", "degree"], task="classification")
     add_dataset("CoraML", graphs=read_npz(str(data / "cora_ml" / "cora_ml.npz")), domain=["word", "degree"])
-    for path in add_dataset("Twitch", **_tables(data / "twitch"), label="mature", domain="language"):
+    twitch = add_dataset("Twitch", **_tables(data / "twitch"), label="mature", domain="language")
+    for path in {config.with_name("base.yaml") for config in twitch}:
         # The batches of GOOD-Twitch.
         path.write_text(path.read_text().replace("train_bs: 4096", "train_bs: 2048"))
     for domain in ("assay", "scaffold"):
