@@ -6,7 +6,6 @@ The peak is that of a step or an evaluation, so a run has two epochs of three st
 """
 
 import argparse
-import json
 import os
 import subprocess
 import sys
@@ -14,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 from inputs import INPUTS, SHIFT
-from measured import MARK
+from measured import peaks_in
 from run import write_input
 from tabulate import tabulate
 
@@ -30,7 +29,7 @@ def peak(method: str, backbone: str, root: Path) -> str:
     with tempfile.TemporaryDirectory(dir=root) as storage:
         command = [sys.executable, str(Path(__file__).with_name("measured.py")), *flags]
         printed = subprocess.check_output(command, env=os.environ | {"GOOD_STORAGE_DIR": storage}, text=True)
-    gigabytes = json.loads(printed.rpartition(MARK)[2].splitlines()[0])["memory"]
+    gigabytes = peaks_in(printed)["memory"]
     print(method, backbone, gigabytes, file=sys.stderr, flush=True)
     return f"{gigabytes:.1f}"
 

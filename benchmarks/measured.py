@@ -12,14 +12,18 @@ from importlib import import_module
 
 from good_plugins.host.installation import host_version
 
-MARK = "Peak gigabytes: "
+_MARK = "Peak gigabytes: "
 
 
 def _report() -> None:
     cuda = sys.modules["torch"].cuda
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     device = cuda.max_memory_allocated() / 1e9 if cuda.is_initialized() else None
-    print(MARK + json.dumps({"memory": peak / 1e9, "device_memory": device}), file=sys.__stdout__, flush=True)
+    print(_MARK + json.dumps({"memory": peak / 1e9, "device_memory": device}), file=sys.__stdout__, flush=True)
+
+
+def peaks_in(printed: str) -> dict[str, float]:
+    return json.loads(printed.rpartition(_MARK)[2].splitlines()[0])
 
 
 def goodtg() -> None:

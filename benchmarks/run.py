@@ -21,7 +21,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from inputs import INPUTS, OPTIONAL, SHIFT, Input
-from measured import MARK
+from measured import peaks_in
 from ruamel.yaml import YAML
 from tabulate import tabulate
 
@@ -115,7 +115,7 @@ def measure(case: str, name: str, work: Path) -> dict[str, float]:
     process.wait()
     if len(bounds) <= epochs + untimed:
         raise SystemExit("This run failed:\n" + "".join(lines[-15:]))
-    peaks = json.loads("".join(lines).rpartition(MARK)[2].splitlines()[0])
+    peaks = peaks_in("".join(lines))
     return {"epoch": (bounds[epochs + untimed] - bounds[untimed]) / epochs, "start": bounds[0] - start} | peaks
 
 
