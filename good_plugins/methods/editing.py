@@ -18,7 +18,7 @@ class EditorOptions(Options):
     ood_param: float
     environments: int = option(7, "K, the number of editors and edited graphs.", ge=2, le=64)
     inner_steps: int = option(1, "T, the editor updates per epoch.", ge=1, le=100)
-    edits: int = option(5, "s, the edges flipped per node.", ge=1, le=100)
+    edits: int = option(5, "s, the edges flipped per node.", between=(1, 5), ge=1, le=100)
     editor_lr: float = option(0.001, "The editors' learning rate.", grid=[0.0001, 0.001, 0.005, 0.01], gt=0)
     exact_nodes: int = option(2048, "Up to this many training nodes, every node is a candidate.", ge=0, le=20_000)
     candidates: int = option(32, "Candidates per node on larger graphs.", ge=2, le=4096)

@@ -15,7 +15,7 @@ from .registry import register_method
 
 
 class EERMCIAOptions(EditorOptions):
-    ood_param: float = option(0.01, "λ, the penalty's weight.", ge=0)
+    ood_param: float = option(0.01, "λ, the penalty's weight.", between=(0.001, 0.1), ge=0)
     penalty: Literal["cia", "variance"] = option("cia", "`variance` is plain EERM: the variance of the K losses.")
     pair_budget: int = option(1 << 25, "Above this many ordered pairs, CIA is estimated from a sample.", ge=1)
     pair_samples: int = option(1 << 19, "The size of that sample.", ge=1, le=1 << 26)
