@@ -9,6 +9,9 @@ from ..errors import InputError
 from .indices import one_per_row
 from .patterns import pointers
 
+# 0.28 · 25 is just above 7 in floating point.
+_ROUNDING = 1e-9
+
 
 def undirected_edges(edge_index: Tensor, num_nodes: int) -> tuple[Tensor, Tensor]:
     """For each stored edge its undirected edge's number, and for each of those its lower endpoint."""
@@ -18,35 +21,36 @@ def undirected_edges(edge_index: Tensor, num_nodes: int) -> tuple[Tensor, Tensor
 
 
 class Quotas(NamedTuple):
-    """What a choice of the best of each group needs before there are scores.
+    """What a choice of the best of each group needs before there are scores, whatever share is kept.
 
-    With the entries ordered by group and score, ``cut`` is where the last one kept of each entry's group lies, and
-    ``kept`` says which places are kept.
+    With the entries ordered by group and score, ``needs`` is the share above which a place is kept. ``size`` and
+    ``before`` are the size of each entry's group, and the last place before it.
     """
 
     group: Tensor
-    cut: Tensor
-    kept: Tensor
+    size: Tensor
+    before: Tensor
+    needs: Tensor
 
     @classmethod
-    def of(cls, group: Tensor, ratio: float) -> "Quotas":
+    def of(cls, group: Tensor) -> "Quotas":
         _, group, size = group.unique(return_inverse=True, return_counts=True)
-        first, quota = pointers(size)[:-1], (size.double() * ratio - 1e-9).ceil().long()
-        kept = torch.arange(len(group), device=group.device) < (first + quota).repeat_interleave(size)
-        return cls(group, (first + (quota - 1).clamp(min=0))[group], kept)
+        first, ordered = pointers(size)[:-1], torch.repeat_interleave(size)
+        place = torch.arange(len(group), device=group.device) - first[ordered]
+        return cls(group, size[group].double(), first[group] - 1, (place.double() + _ROUNDING) / size[ordered])
 
     def _best_first(self, key: Tensor) -> Tensor:
         order = key.argsort(descending=True, stable=True)
         return order[self.group[order].argsort(stable=True)]
 
-    def fill(self, score: Tensor, tolerance: float = 0.0) -> Tensor:
+    def fill(self, score: Tensor, ratio: float, tolerance: float = 0.0) -> Tensor:
         score = score.detach().nan_to_num(-torch.inf, torch.inf, -torch.inf)
-        order = self._best_first(score)
+        order, kept = self._best_first(score), self.needs < ratio
         if tolerance:
-            cut = score[order[self.cut]]
+            cut = score[order[(self.size * ratio).sub_(_ROUNDING).ceil_().long().add_(self.before)]]
             close = torch.sub((score - cut).abs_(), cut.abs(), alpha=tolerance) < tolerance
             order = self._best_first(torch.where(close, cut, score))
-        return self.kept.scatter(0, order, self.kept)
+        return kept.scatter(0, order, kept)
 
 
 def top_ratio(score: Tensor, group: Tensor, ratio: float, tolerance: float = 0.0) -> Tensor:
@@ -61,4 +65,4 @@ def top_ratio(score: Tensor, group: Tensor, ratio: float, tolerance: float = 0.0
     if score.dim() != 1 or not 0 <= ratio <= 1:
         raise InputError(f"top_ratio needs a vector of scores and a ratio in [0, 1], not {list(score.shape)}, {ratio}.")
     exact = score if score.is_floating_point() or not tolerance else score.double()
-    return Quotas.of(one_per_row("group", group, len(score)), ratio).fill(exact, tolerance)
+    return Quotas.of(one_per_row("group", group, len(score))).fill(exact, ratio, tolerance)

@@ -18,6 +18,19 @@ class IDGOptions(Options):
     selection_noise: float = option(0.0, "Not in the paper: the scale of noise on the ranking in training.", ge=0)
     weighted_readout: bool = option(False, "Not in the paper: pool nodes by the mean score of their kept edges.")
     extractor_dropout: bool = option(True, "Whether the extractor has the model's dropout.")
+    keep_nodes: bool = option(False, "Not in the paper: nodes without a kept edge are pooled too.", added=True)
+    score_scale: float = option(1.0, "Not in the paper: a kept edge's weight over its score.", added=True, gt=0)
+    warmup: int = option(
+        0,
+        "Not in the paper: epochs of the predictor alone on whole graphs. In as many more the kept share falls to r.",
+        start=True,
+        added=True,
+        ge=0,
+    )
+
+    def ratio_in(self, epoch: int) -> float:
+        to_go = min(max(2 - (epoch + 1) / self.warmup, 0), 1) if self.warmup else 0
+        return self.keep_ratio + (1 - self.keep_ratio) * to_go
 
 
 def mean_entropy(score: Tensor) -> Tensor:
@@ -32,6 +45,7 @@ class IDG(Method[IDGOptions]):
     stages = ("predictor", "extractor")
     stage = "predictor"
     revision = 2
+    network: SubgraphNetwork
 
     @classmethod
     def build_network(cls, architecture: Architecture, options: IDGOptions) -> Network:
@@ -41,6 +55,9 @@ class IDG(Method[IDGOptions]):
             options.selection_noise,
             options.weighted_readout,
             options.extractor_dropout,
+            keep_nodes=options.keep_nodes,
+            score_scale=options.score_scale,
+            scheduled=options.warmup > 0,
         )
 
     def enter(self, stage: str) -> None:
@@ -48,10 +65,15 @@ class IDG(Method[IDGOptions]):
         super().enter(stage)
         self.stage = stage
         self.network.train(stage == "predictor").requires_grad_(stage == "predictor")
-        self.network.get_submodule("extractor").train(stage == "extractor").requires_grad_(stage == "extractor")
+        self.network.extractor.train(stage == "extractor").requires_grad_(stage == "extractor")
 
     def losses(self, batch: Data, epoch: int) -> Losses:
-        output, options = self.run(batch), self.options
+        options = self.options
+        if self.stage == "extractor" and epoch < options.warmup:
+            nothing = torch.zeros((), device=batch.y.device, requires_grad=True)
+            return Losses(dict.fromkeys(("extractor_task", "norm", "entropy"), nothing))
+        self.network.extractor.ratio = options.ratio_in(epoch)
+        output = self.run(batch)
         task = self.task.loss(output.logits, batch)
         if self.stage == "predictor":
             return Losses({"task": task})

@@ -18,8 +18,8 @@ from .network import Network, Output
 _TIE = 1e-5
 
 
-def _quotas(edges: Edges, owner: Tensor, ratio: float) -> Quotas:
-    return Quotas.of(owner[edges.derived(undirected).endpoint], ratio)
+def _quotas(edges: Edges, owner: Tensor) -> Quotas:
+    return Quotas.of(owner[edges.derived(undirected).endpoint])
 
 
 def _in_bare_graph(edges: Edges, owner: Tensor, num_graphs: int) -> Tensor:
@@ -41,7 +41,7 @@ class SubgraphExtractor(nn.Module):
     def prepare(self, graph: Graph) -> None:
         self.encoder.prepare(graph)
         prepare_edge_scores(graph.edges)
-        graph.edges.derived(_quotas, graph.graph_of_node(), self.ratio)
+        graph.edges.derived(_quotas, graph.graph_of_node())
 
     def forward(self, graph: Graph, noise: float = 0.0) -> tuple[Tensor, Tensor]:
         """A score in [0, 1] and a keep flag per stored edge. The two directions of an edge share both.
@@ -51,8 +51,18 @@ class SubgraphExtractor(nn.Module):
         edges, both = graph.edges, graph.edges.derived(undirected)
         logit = both.mean(self.score(joined_ends(edges, self.endpoints(self.encoder(graph))).relu_()).view(-1))
         rank = logit.detach().add(torch.rand_like(logit).logit_(1e-6), alpha=noise) if noise else logit
-        kept = edges.derived(_quotas, graph.graph_of_node(), self.ratio).fill(rank, _TIE)
+        kept = edges.derived(_quotas, graph.graph_of_node()).fill(rank, self.ratio, _TIE)
         return logit.sigmoid().index_select(0, both.number), kept[both.number]
+
+
+class ScheduledExtractor(SubgraphExtractor):
+    """Its ratio changes during training, so a checkpoint holds the one that was in force."""
+
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor(self.ratio, dtype=torch.float64)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.ratio = float(state)
 
 
 def kept_subgraph(graph: Graph, score: Tensor, kept: Tensor) -> Graph:
@@ -83,7 +93,8 @@ class SubgraphNetwork(Network):
     """The defaults are the paper's form, in which a dropped edge gets no gradient and so tends to stay dropped.
 
     ``noise`` lets every edge be kept at times during training. ``weighted_readout`` pools nodes by their edges'
-    scores, which tells the extractor which nodes matter.
+    scores, which tells the extractor which nodes matter. With ``keep_nodes`` a dropped edge has the weight zero, and
+    no node is removed. A kept edge has ``score_scale`` times its score as its weight.
     """
 
     def __init__(
@@ -93,11 +104,16 @@ class SubgraphNetwork(Network):
         noise: float = 0.0,
         weighted_readout: bool = False,
         extractor_dropout: bool = True,
+        *,
+        keep_nodes: bool = False,
+        score_scale: float = 1.0,
+        scheduled: bool = False,
     ) -> None:
         super().__init__(architecture)
         self.encoder.require_edge_weights("IDG")
         self.noise, self.weighted_readout = noise, weighted_readout
-        self.extractor = SubgraphExtractor(
+        self.keep_nodes, self.score_scale = keep_nodes, score_scale
+        self.extractor = (ScheduledExtractor if scheduled else SubgraphExtractor)(
             replace(architecture, dropout=architecture.dropout * extractor_dropout), ratio
         )
 
@@ -107,7 +123,8 @@ class SubgraphNetwork(Network):
 
     def run(self, graph: Graph) -> Output:
         score, kept = self.extractor(graph, self.noise * (self.training or self.extractor.training))
-        subgraph = kept_subgraph(graph, score, kept)
+        weight = score * self.score_scale
+        subgraph = replace(graph, edge_weight=weight * kept) if self.keep_nodes else kept_subgraph(graph, weight, kept)
         if self.weighted_readout:
             subgraph = replace(subgraph, node_weight=_mean_edge_weight(subgraph))
         return super().run(subgraph)._replace(edge_score=score, kept=kept)

@@ -6,7 +6,7 @@ from torch_geometric.utils import erdos_renyi_graph
 
 from good_plugins.methods import IDG, Task
 from good_plugins.methods.base import adam
-from good_plugins.nn import Architecture
+from good_plugins.nn import Architecture, Network
 from good_plugins.nn.encoder import Graph
 from good_plugins.nn.extractor import kept_subgraph
 from tests.helpers import same_weights, snapshot
@@ -31,11 +31,11 @@ def method(backbone="GIN", **options):
     return IDG(network, options, Task("graph", "multi-class", cross_entropy, Data()))
 
 
-def step(idg, stage, batch):
+def step(idg, stage, batch, epoch=0):
     torch.manual_seed(1)
     optimizer = adam(idg.parameter_groups(), lr=0.01, weight_decay=0.1)
     idg.enter(stage)
-    idg.losses(batch, 0).total().backward()
+    idg.losses(batch, epoch).total().backward()
     optimizer.step()
     optimizer.zero_grad()
 
@@ -90,7 +90,7 @@ def test_the_weighted_readout_pools_by_mean_edge_score():
     torch.testing.assert_close(output.h[0], weight @ network.encoder(subgraph) / weight.sum())
 
 
-@pytest.mark.parametrize("options", [{}, {"selection_noise": 1, "weighted_readout": True}])
+@pytest.mark.parametrize("options", [{}, {"selection_noise": 1, "weighted_readout": True}, {"keep_nodes": True}])
 @pytest.mark.parametrize("backbone", ["GIN", "vGIN"])
 def test_a_prediction_does_not_depend_on_its_batch(backbone, options, device):
     network, each = method(backbone, **options).network.to(device).eval(), graphs()
@@ -117,3 +117,35 @@ def test_nodes_without_kept_edges_are_left_out_unless_the_graph_has_none():
     assert subgraph.x.view(-1).tolist() == [1, 2, 7, 8]
     assert subgraph.edges.index.tolist() == [[0, 1], [1, 0]]
     assert subgraph.edge_weight.tolist() == [0.5, 0.5]
+
+
+def test_warmup_keeps_whole_graphs_and_then_lowers_the_share_evenly():
+    idg, batch = method(warmup=2, keep_ratio=0.6), Batch.from_data_list(graphs()[1:2])
+    shares = []
+    for epoch in range(5):
+        idg.losses(batch, epoch)
+        shares.append(idg.run(batch).kept.float().mean().item())
+    assert shares == pytest.approx([1, 1, 0.8, 0.6, 0.6], abs=0.005)
+
+
+@pytest.mark.parametrize(("epoch", "moves"), [(1, False), (2, True)])
+def test_the_extractor_rests_during_warmup(epoch, moves):
+    idg = method(warmup=2)
+    before = snapshot(idg.network.extractor.encoder)
+    step(idg, "extractor", Batch.from_data_list(graphs()), epoch)
+    assert same_weights(before, snapshot(idg.network.extractor.encoder)) != moves
+
+
+def test_saved_weights_keep_the_share_of_their_epoch():
+    idg, other, batch = method(warmup=4), method(warmup=4), Batch.from_data_list(graphs())
+    idg.losses(batch, 5)
+    other.network.load_state_dict(idg.network.state_dict())
+    assert other.network.extractor.ratio == 0.75
+    assert torch.equal(other.network.eval()(batch), idg.network.eval()(batch))
+
+
+def test_with_its_nodes_kept_the_predictor_reads_the_graph_without_the_dropped_edges():
+    network, batch = method(keep_nodes=True, score_scale=2).network.eval(), Batch.from_data_list(graphs())
+    output = network.run(Graph.of(batch))
+    batch.edge_index, batch.edge_norm = batch.edge_index[:, output.kept], 2 * output.edge_score[output.kept]
+    torch.testing.assert_close(output.logits, Network.run(network, Graph.of(batch)).logits)
