@@ -23,6 +23,7 @@ SMALL = {"dim_hidden": 8, "max_epoch": 3, "train_bs": 8, "num_steps": 2}
 _WHOLE_LRA = {"ood_param": 0.05, "hops": 4, "mask": "sigmoid", "weight_cutoff": 0.1, "penalty_start": 1}
 _WHOLE_LRA |= {"align_on": "output", "inverse_distance": True}
 WHOLE_METHOD = {"CIA_LRA": _WHOLE_LRA, "CIA_LRA_PL": _WHOLE_LRA | {"pseudo_start": 1, "pseudo_confidence": 0}}
+WHOLE_METHOD["IDG"] = {"warmup": 0}
 WHOLE_METHOD["GTrans"] = {"cycles": 1, "feature_steps": 1}
 WHOLE_METHOD["iMoLD"] = {"codebook_size": 16}
 needs_1_1_1 = pytest.mark.skipif(host_version() != "1.1.1", reason="needs GOOD 1.1.1; the host is 0.1.0")

@@ -14,6 +14,7 @@ from ..config.files import Flags, as_flags
 from ..errors import InputError, unknown
 from ..figure_files import print_style, save_figure
 from ..methods.base import class_labels
+from ..methods.idg import IDGOptions
 from ..nn import MaskedNetwork, Output, SubgraphNetwork
 from ..nn.encoder import Graph
 from ..runs.folder import RunFolder
@@ -154,6 +155,9 @@ def _labelled(trainers: list[Trainer]) -> dict[str, Trainer]:
 def _why_not(plot: str, trainer: Trainer) -> str:
     if plot == "edges" and not isinstance(trainer.network, MaskedNetwork | SubgraphNetwork):
         return "it needs a run that scores edges: IDG, or CIA-LRA with a mask"
+    options, epochs_done = trainer.run.options, trainer.method.progress * trainer.run.train.max_epoch
+    if plot == "edges" and isinstance(options, IDGOptions) and epochs_done < options.warmup:
+        return "validation selected an epoch of the warm-up, before the extractor was trained"
     if plot == "perturbation" and trainer.method.task.level != "graph":
         return "it needs a graph-level task"
     if plot == "spectrum" and not shift_plots.weight_matrices(trainer.network.encoder):

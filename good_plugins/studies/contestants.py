@@ -125,7 +125,7 @@ def _starting_point(base: Path, name: str, erm: RunConfig, searching: bool) -> t
 
 def _optimiser_space(erm: RunConfig) -> Space:
     return {
-        "lr": Between(erm.train.lr / 10, erm.train.lr * 10),
+        "lr": Between(*(float(f"{erm.train.lr * factor:.12g}") for factor in (0.1, 10))),
         "weight_decay": ["0", "1e-05", "0.0001", "0.001"],
         "dropout_rate": ["0", "0.1", "0.3", "0.5"],
     }

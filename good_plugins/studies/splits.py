@@ -42,7 +42,7 @@ PRESETS = {
                 *("vGIN/LBAPcore/scaffold", "vGIN/LBAPcore/size", "vGIN/LBAPcore/assay"),
             )
         ),
-        ("ERM", "IRM", "Coral", "VREx", "DIR", "GIL", "GSAT", "CIGA", "LECI", "iMoLD", "EQuAD", "LIRS", "IDG"),
+        ("ERM", "IRM", "Coral", "VREx", "DIR", "GIL", "GSAT", "CIGA", "LECI", "iMoLD", "EQuAD", "LIRS", "IDG_paper"),
         tuple(f"vGIN/DrugOOD-EC50/{domain}/covariate" for domain in ("scaffold", "size", "assay")),
     ),
 }

@@ -102,7 +102,7 @@ def _announce(trainer: Trainer, log: RunLog, remarks: list[str]) -> None:
         log.write(remark)
     for name, start in run.options.starts().items():
         if start >= run.train.max_epoch:
-            log.write(f"{name} is {start}: this run ends before its penalty reaches that stage.", "WARNING")
+            log.write(f"{name} is {start}: this run ends before the method reaches that stage.", "WARNING")
 
 
 def _train_remaining(trainer: Trainer, record: Record, folder: RunFolder, log: RunLog) -> None:

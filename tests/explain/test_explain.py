@@ -54,6 +54,12 @@ def test_exported_edges_give_the_recorded_precision():
     assert sum(kept) / len(kept) == record.best("val").splits["test"]["edge_precision"]
 
 
+def test_the_scores_of_an_untrained_extractor_are_not_drawn():
+    train(run := small_run("IDG", "GOODMotif", warmup=1, max_epoch=1))
+    with pytest.raises(InputError, match="an epoch of the warm-up"):
+        explain([run_dir(run)], plots=["edges"])
+
+
 def test_requests_that_do_not_apply_are_named():
     train(run := small_run("CIA_LRA", max_epoch=1))
     with pytest.raises(InputError, match="no node 60"):

@@ -89,6 +89,11 @@ def test_every_method_tries_the_same_optimisers_and_more_trials_extend_the_earli
     assert trials("CIA_LRA", 3) == lra[:3]
 
 
+def test_a_learning_rate_at_the_end_of_its_range_is_a_round_number():
+    rates = [each.runs[0].train.lr for each in enter(BASE, "ERM", Rules(24, searches_optimiser=True)).trials]
+    assert min(rates) == 0.0003
+
+
 def test_methods_with_small_grids_get_as_many_trials_as_the_others():
     assert {len(enter(BASE, name, Rules(9)).trials) for name in ("CIA", "GroupDRO", "CIA_LRA")} == {9}
 
@@ -207,7 +212,7 @@ def test_a_preset_leaves_out_by_name_what_is_lacking(tiny_root, capsys):
     contestants = line_up([], [], "idg", Rules(0, fixed=as_flags({"dataset_root": "own"})))
     assert {split_name(each.trials[0].runs[0]) for each in contestants} <= {"vGIN/GOODHIV/scaffold/covariate"}
     labels, said = {each.label for each in contestants}, capsys.readouterr().out
-    assert {"ERM", "IRM", "IDG"} <= labels
+    assert {"ERM", "IRM", "IDG_paper"} <= labels
     assert ("GSAT" in labels) == (host_version() == "1.1.1") == ("Left out GSAT: GSAT is not in GOOD" not in said)
     assert all(f"Left out {name}" in said for name in ("EQuAD", "GIN/GOODMotif/size", "vGIN/DrugOOD-EC50/assay"))
 
