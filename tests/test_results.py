@@ -26,7 +26,10 @@ def test_the_table_is_that_of_the_summary(page, summary, capsys):
 
 @pytest.mark.parametrize(
     ("untuned", "method", "summary", "splits"),
-    [("GCN/GOODCora/word", method, "real_graphs.csv", 10) for method in ("CIA", "CIA_LRA", "CIA_LRA_PL")],
+    [
+        *(("GCN/GOODCora/word", method, "real_graphs.csv", 10) for method in ("CIA", "CIA_LRA", "CIA_LRA_PL")),
+        ("vGIN/GOODHIV/scaffold", "IDG", "molecules.csv", 2),
+    ],
 )
 def test_a_default_is_the_trial_with_the_best_mean_validation_score(untuned, method, summary, splits):
     default = load_config(f"configs/{untuned}/concept/{method}.yaml").options.identifying()

@@ -17,12 +17,22 @@ TUNED_OPTIMISER = "_tuned_optimiser"
 # Ends the name of a config of one of the paper's methods with our ``align_on``.
 STANDARDISED = "_standardised"
 SUFFIXES = (STANDARDISED, TUNED_OPTIMISER)
-# What a node task gets where its split was not tuned: the winners on the real graphs of docs/results.md.
+# What a split gets where it was not tuned: the winners on the real graphs and molecules of docs/results.md.
 _LOCAL_DEFAULT = {"ood_param": 0.053, "hops": 7, "mask": "off", "weight_smoothing": 1.0}
-_NODE_DEFAULTS: dict[str, dict[str, Any]] = {
-    "CIA": {"ood_param": 0.014},
-    "CIA_LRA": _LOCAL_DEFAULT,
-    "CIA_LRA_PL": _LOCAL_DEFAULT | {"pseudo_start": 3},
+_DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
+    ("node", "CIA"): {"ood_param": 0.014},
+    ("node", "CIA_LRA"): _LOCAL_DEFAULT,
+    ("node", "CIA_LRA_PL"): _LOCAL_DEFAULT | {"pseudo_start": 3},
+    ("graph", "IDG"): {
+        "ood_param": 0.02,
+        "keep_ratio": 0.67,
+        "warmup": 9,
+        "keep_nodes": True,
+        "score_scale": 2.0,
+        "selection_noise": 1.0,
+        "weighted_readout": True,
+        "extractor_dropout": False,
+    },
 }
 # A paper gives a range for these, so another value is no departure from it.
 _SEARCHED_IN_THE_PAPERS = ("ood_param", "hops", "edits")
@@ -99,7 +109,7 @@ class Entry:
 
     @property
     def default(self) -> dict[str, Any]:
-        return _NODE_DEFAULTS.get(self.algorithm, {}) if self.facts.level == "node" else {}
+        return _DEFAULTS.get((self.facts.level, self.algorithm), {})
 
     @property
     def chosen(self) -> dict[str, Any]:

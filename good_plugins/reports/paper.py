@@ -14,6 +14,7 @@ from .rows import ALWAYS_SHOWN, OTHER_ERM, Row, build_rows, difference, grouped,
 
 ABOVE, BELOW = "↑", "↓"
 _CHOSEN_FROM_STORED = "Each method's stored setting with the best validation score"
+_LONGEST_SETTINGS = 30
 # A paper's reader has not seen the docs.
 _SPELLED_OUT = {
     ALL_LABELS: "training reads held-out labels, so this is no measure of generalisation",
@@ -95,6 +96,14 @@ class _Placed(NamedTuple):
 def _hyphenated(label: str) -> str:
     name, colon, settings = label.partition(":")
     return name.replace("_", "-") + colon + settings
+
+
+def _shortened(label: str, labels: list[str]) -> tuple[str, list[str]]:
+    """Long settings go to a note, unless they are what tells two rows apart."""
+    name, _, settings = label.partition(":")
+    if len(settings) > _LONGEST_SETTINGS and sum(other.partition(":")[0] == name for other in labels) == 1:
+        return _hyphenated(name), [f"with {settings.replace(':', ' ')}"]
+    return _hyphenated(label), []
 
 
 def _entered(results: list[Result]) -> Iterator[_Placed]:
@@ -234,11 +243,13 @@ def _table(placed: list[_Placed], published: bool) -> Table:
     columns, rows = list(dict.fromkeys(each.column for each in placed)), [each.row for each in placed]
     metrics = dict.fromkeys(row.metric.lower() if row.metric == "ACCURACY" else row.metric for row in rows)
     cells = {(each.label, each.column): _score(each.row) for each in placed}
-    for (_, column), score in cells.items():
+    labels = sorted(dict.fromkeys(each.label for each in placed), key=lambda label: label != "ERM")
+    short = {label: _shortened(label, labels) for label in labels}
+    for (label, column), score in cells.items():
+        score.notes += short[label][1]
         score.notes += [column.conditions] * bool(column.conditions)
         score.notes += [getattr(score.row, "metric", "").replace("ACCURACY", "accuracy")] * (len(metrics) > 1)
-    labels = sorted(dict.fromkeys(each.label for each in placed), key=lambda label: label != "ERM")
-    measured = [Line(_hyphenated(label), [cells.get((label, column)) for column in columns]) for label in labels]
+    measured = [Line(short[label][0], [cells.get((label, column)) for column in columns]) for label in labels]
     backbones, lower, selection = (
         dict.fromkeys(row.cell.backbone for row in rows),
         rows[0].lower_is_better,

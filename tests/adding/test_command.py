@@ -61,10 +61,10 @@ def test_goods_own_loop_trains_on_it(monkeypatch, keep_goods_logger_out):
 @pytest.mark.parametrize(
     ("label", "kind", "metric", "methods"),
     [
-        ("toxic", "binary", "ROC-AUC", {"ERM", "CIA", "IDG"}),
-        ("colour", "multi-class", "ACCURACY", {"ERM", "CIA", "IDG"}),
-        (["task 1", "task 2"], "multi-task", "AVERAGE PRECISION", {"ERM", "IDG"}),
-        ("logP", "regression", "MAE", {"ERM", "IDG"}),
+        ("toxic", "binary", "ROC-AUC", {"ERM", "CIA", "IDG", "IDG_paper"}),
+        ("colour", "multi-class", "ACCURACY", {"ERM", "CIA", "IDG", "IDG_paper"}),
+        (["task 1", "task 2"], "multi-task", "AVERAGE PRECISION", {"ERM", "IDG", "IDG_paper"}),
+        ("logP", "regression", "MAE", {"ERM", "IDG", "IDG_paper"}),
     ],
 )
 def test_molecules_of_every_kind_train(label, kind, metric, methods):

@@ -54,13 +54,14 @@ def test_training_settings_are_those_of_goods_final_configs():
 
 def test_a_method_has_goods_training_settings_and_says_where_it_departs_from_its_paper():
     for entry in entries():
-        if entry.algorithm in ("CIA", "CIA_LRA") and entry.facts.level == "node" and not entry.suffix:
+        if entry.algorithm in ("CIA", "CIA_LRA", "IDG") and not entry.suffix:
             folder = bundled_configs() / entry.backbone / entry.split
-            names = (entry.algorithm, {"CIA": "CIA", "CIA_LRA": "CIA_LRA_paper"}[entry.algorithm], "ERM")
+            names = (entry.algorithm, "CIA" if entry.algorithm == "CIA" else f"{entry.algorithm}_paper", "ERM")
             run, paper, erm = (load_config(folder / f"{name}.yaml") for name in names)
             assert (run.train, run.model) == (paper.train, paper.model) == (erm.train, erm.model)
             ours, theirs = run.options.model_dump(), paper.options.model_dump()
-            assert (theirs["align_on"], theirs.get("weight_smoothing", 0)) == ("output", 0)
+            assert theirs.get("align_on", "output") == "output"
+            assert not any(theirs.get(name) for name in ("weight_smoothing", "warmup", "keep_nodes", "selection_noise"))
             assert theirs.get("mask") not in ("off", "scaled")
             said = re.findall(r"departs from the paper in: (.*)\.", (folder / f"{entry.algorithm}.yaml").read_text())
             differing = {name for name in ours if ours[name] != theirs[name]} - {"ood_param", "hops"}

@@ -71,6 +71,19 @@ def test_the_latex_compiles_and_fits_the_page(tmp_path):
     assert (done.returncode, "Overfull" in done.stdout) == (0, False), done.stdout
 
 
+def test_long_settings_leave_a_label_for_a_footnote_unless_they_tell_rows_apart():
+    space = "ood_param=0.01..10:penalty_start=1..5"
+    labels = [f"CIA_LRA:{space}", f"CIA:{space}", "CIA", "IRM:ood_param=1"]
+    runs = [
+        replace(run, entries=(Entry(label, "a protocol", "val", "", "", ()),))
+        for label in labels
+        for run in results(label.partition(":")[0], [0.5], label=label)
+    ]
+    (table,) = paper_tables(runs, published=False)
+    assert [line.label for line in table.measured] == ["CIA-LRA", *labels[1:]]
+    assert table.footnotes[table.measured[0].scores[0].notes[0]] == "with ood_param=0.01..10 penalty_start=1..5"
+
+
 def test_a_summary_gives_back_every_value_and_a_new_winner_takes_the_place_of_the_old(tmp_path):
     path, entry = tmp_path / "runs.csv", Entry("CIA", "a protocol", "val", "", "", ("a note",))
     odd = {"a": AWKWARD, "b": "1e3", "c": "", "d": None, "e": [1, "x"], "f": 1.0, "g": "-x"}

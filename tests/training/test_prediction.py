@@ -63,7 +63,7 @@ def test_predictions_on_the_test_split_give_the_records_score_and_equal_those_on
 
 def test_there_is_a_row_per_input_row_with_its_id_and_text_stays_text():
     add(molecules=molecule_table(), label="colour")
-    folder, _ = trained("IDG", max_epoch=1, train_bs=64)
+    folder, _ = trained("IDG", max_epoch=1, train_bs=64, keep_ratio=0.5)
     Path("new.csv").write_text("id;smiles;error\n=1+1;CCO;x\n\n-5;C1CC;\n@b;;\n007;[Na+];\n")
     main(["predict", str(folder), "new.csv", "--out", "out.csv", "--embeddings", "--kept_bonds"])
     rows = list(csv.DictReader(Path("out.csv").read_text().splitlines()))

@@ -125,6 +125,10 @@ def test_a_graph_step_is_short_and_waits_only_for_the_subgraphs_size(name, stage
     assert_step(*molecules(name), most, monkeypatch, stage, read_backs)
 
 
+def test_idg_with_all_nodes_kept_is_short_and_never_waits(monkeypatch):
+    assert_step(*molecules("IDG", keep_nodes=True, warmup=30), 400, monkeypatch, "extractor")
+
+
 @pytest.mark.parametrize("name", ["EERM", "EERM_CIA"])
 def test_an_editing_step_waits_only_for_the_sizes_of_its_graphs(name, monkeypatch):
     graph = Data(torch.randn(40, 5), torch.randint(40, (2, 90)), y=torch.arange(40) % 3)
