@@ -115,7 +115,7 @@ def test_held_out_labels_change_nothing_when_standardised(algorithm, monkeypatch
 def test_a_run_that_ends_before_its_penalty_says_so(start):
     run = small_run("CIA", penalty_start=start, max_epoch=3)
     train(run)
-    assert ("ends before its penalty" in (run_dir(run) / "default.log").read_text()) == (start == 3)
+    assert ("ends before the method" in (run_dir(run) / "default.log").read_text()) == (start == 3)
 
 
 def test_standardised_alignment_is_refused_on_a_graph_task():
