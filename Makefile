@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 READY := .venv/.ready
 
@@ -21,6 +21,6 @@ gpu-check: $(READY)
 configs: $(READY)
 	$(BIN)/python tools/config_table.py
 
-$(READY): setup.cfg setup.py tools/make_environment.py
+$(READY): .python-version setup.cfg setup.py tools/make_environment.py
 	$(PYTHON) tools/make_environment.py
 	touch $@

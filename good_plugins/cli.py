@@ -11,6 +11,7 @@ from .data.catalog import GENERATION_SEED, SHIFTS, SPLITS, STORED
 from .errors import InputError, PluginError, unknown
 from .failures import short_failures
 from .host.installation import datasets_dir, storage_dir
+from .process import silence_torchscript_warning
 from .studies.execution import Executor
 from .version import __version__
 
@@ -321,6 +322,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: list[str] | None = None) -> None:
     args = _parser().parse_args(argv)
+    silence_torchscript_warning()
     with short_failures("Run the same command again to go on."):
         try:
             args.run_command(args)

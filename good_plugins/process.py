@@ -1,8 +1,19 @@
-"""A setting of the whole process that makes training faster, and changes no result."""
+"""Settings of the whole process, which change no result."""
 
 import ctypes
 import platform
 import sys
+import warnings
+
+_TORCHSCRIPT = "`torch.jit.script` is"
+
+
+def silence_torchscript_warning() -> None:
+    """PyG draws it as it is imported, and users can do nothing about it."""
+    warnings.filterwarnings("ignore", _TORCHSCRIPT, FutureWarning)
+    # multiprocessing starts its workers with these options.
+    if (option := f"ignore:{_TORCHSCRIPT}:FutureWarning") not in sys.warnoptions:
+        sys.warnoptions.append(option)
 
 
 def keep_freed_memory() -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 FOLDER = Path(".venv").absolute()
 PYTHON = str(FOLDER / "bin" / "python")
-TESTED_CPU_TORCH = "torch==2.13.0+cpu"
+TORCH = next(word for word in Path("setup.cfg").read_text().split() if word.startswith("torch>"))
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 
 
@@ -37,17 +37,16 @@ def reuse(name: str) -> bool:
 
 def provide_torch() -> None:
     has_gpu = shutil.which("nvidia-smi") and subprocess.run(["nvidia-smi"], capture_output=True).returncode == 0
-    suits = f"import torch; assert torch.__version__ >= '2.6' and (torch.version.cuda or not {bool(has_gpu)})"
+    suits_device = f"import torch; assert torch.version.cuda or not {bool(has_gpu)}"
     reuse("torch")
-    if succeeds("-c", suits):
+    if succeeds("-c", suits_device) and succeeds("-m", "pip", "install", "--dry-run", "--no-index", TORCH):
         return
     for link in FOLDER.glob("lib/python*/site-packages/reused_torch.pth"):
         link.unlink()
     print("Installing torch ...", flush=True)
     # PyPI's Linux wheel is a CUDA build of several GB.
-    cpu_builds = [] if has_gpu or sys.platform != "linux" else [[TESTED_CPU_TORCH], ["torch", "--index-url", CPU_INDEX]]
-    if not any(succeeds("-m", "pip", "install", *source) for source in cpu_builds):
-        pip_install("torch>=2.6")
+    if has_gpu or sys.platform != "linux" or not succeeds("-m", "pip", "install", TORCH, "--index-url", CPU_INDEX):
+        pip_install(TORCH)
 
 
 def provide_host() -> None:
@@ -62,11 +61,13 @@ def provide_host() -> None:
 
 
 if __name__ == "__main__":
-    if sys.version_info < (3, 10):  # noqa: UP036 (this runs before anything checks the version)
-        sys.exit("good-plugins needs Python 3.10 or later. Choose one with: make PYTHON=python3.11")
+    if sys.version_info < (3, 14):
+        sys.exit("good-plugins needs Python 3.14. Choose one with: make PYTHON=python3.14")
     os.environ["PIP_DISABLE_PIP_VERSION_CHECK"] = "1"
     if not Path(PYTHON).exists():
         venv.create(FOLDER, with_pip=True, symlinks=True)
+    elif not succeeds("-c", f"import sys; assert sys.version_info[:2] == {sys.version_info[:2]}"):
+        sys.exit(f"{FOLDER} belongs to another version of Python. Move or delete it, and run make again.")
     provide_torch()
     print("Installing good-plugins, GOOD and their dependencies ...", flush=True)
     pip_install("--editable", ".[dev]")

@@ -5,7 +5,7 @@ import re
 import reprlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 import torch
 import xxhash
@@ -35,8 +35,6 @@ from .schema import (
     TrainSettings,
     registered_model,
 )
-
-OptionsT = TypeVar("OptionsT", bound=Options)
 
 
 def section_of(file: dict[str, Any], name: str) -> dict[str, Any]:
@@ -88,7 +86,7 @@ def _with_entries(entries: object, flags: Flags) -> list[Any]:
     return entries
 
 
-def checked(schema: type[OptionsT], values: dict[str, Any], flags: Flags) -> OptionsT:
+def checked[OptionsT: Options](schema: type[OptionsT], values: dict[str, Any], flags: Flags) -> OptionsT:
     given = {name: _flag_value(schema, name, words) for name, words in flags.items() if name in schema.model_fields}
     if "extra_param" in schema.model_fields and any(map(_is_entry, flags)):
         given["extra_param"] = _with_entries((values | given).get("extra_param"), flags)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,8 +13,6 @@ from .patterns import Groups, Pattern
 from .sparse import SparseMatrix
 from .stamps import Stamp
 
-DerivedT = TypeVar("DerivedT")
-
 
 class Edges:
     """A graph's edges, with the structures derived from them shared between layers, encoders and evaluations."""
@@ -23,7 +21,7 @@ class Edges:
         self.index, self.num_nodes, self.stamp = index, num_nodes, Stamp(index)
         self._derived: dict[tuple[Any, ...], tuple[Stamp, Any]] = {}
 
-    def derived(self, build: Callable[..., DerivedT], *inputs: Any) -> DerivedT:
+    def derived[DerivedT](self, build: Callable[..., DerivedT], *inputs: Any) -> DerivedT:
         """``build(self, *inputs)``, which is kept for as long as the inputs stay as they are."""
         tensors = [each for each in inputs if isinstance(each, Tensor)]
         if any(tensor.requires_grad for tensor in tensors):

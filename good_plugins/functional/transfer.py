@@ -4,12 +4,11 @@ import io
 import pickle
 from collections.abc import Iterator
 from types import FunctionType, MethodType
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
-ValueT = TypeVar("ValueT")
 _ALIGNMENT = 256
 _NOT_COPIED = (Tensor, type, FunctionType, MethodType, Iterator, torch.nn.Module)
 
@@ -41,7 +40,7 @@ def _laid_out(buffer: Tensor, tensors: list[Tensor], sizes: list[int]) -> list[T
     return [place[: like.nbytes].view(like.dtype).view(like.shape).data for place, like in places]
 
 
-def in_one_copy(value: ValueT, device: torch.device) -> ValueT:
+def in_one_copy[ValueT](value: ValueT, device: torch.device) -> ValueT:
     taker = _Taker(skeleton := io.BytesIO())
     taker.dump(value)
     on_host = {key: part for key, part in taker.taken.items() if isinstance(part, Tensor) and part.is_cpu}
@@ -58,6 +57,6 @@ def in_one_copy(value: ValueT, device: torch.device) -> ValueT:
     return giver.load()
 
 
-def to_device(value: ValueT, device: torch.device) -> ValueT:
+def to_device[ValueT](value: ValueT, device: torch.device) -> ValueT:
     """Its tensors on the CPU go to ``device``. It is for a batch's worth: the pinned memory is kept for the next."""
     return value if device.type == "cpu" else in_one_copy(value, device)

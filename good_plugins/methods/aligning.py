@@ -1,6 +1,6 @@
 """The form that CIA and CIA-LRA share: task loss + λ · penalty on the representations, after a warm-up."""
 
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 from torch import Tensor
@@ -28,10 +28,7 @@ def label_scope_option() -> Literal["train", "all"]:
     return option("train", "`all` also reads validation and test labels, as the released code does.")
 
 
-AlignmentOptionsT = TypeVar("AlignmentOptionsT", bound=AlignmentOptions)
-
-
-class AligningMethod(Method[AlignmentOptionsT]):
+class AligningMethod[AlignmentOptionsT: AlignmentOptions](Method[AlignmentOptionsT]):
     kinds = ("multi-class", "binary")
 
     @classmethod

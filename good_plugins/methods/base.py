@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -23,8 +23,6 @@ from ..nn import Architecture, Network, Output
 from ..nn.encoder import Between, Graph
 from ..options import Options
 from . import state
-
-OptionsT = TypeVar("OptionsT", bound=Options)
 
 
 def known(y: Tensor) -> Tensor:
@@ -138,7 +136,7 @@ class Clock:
     was_read: bool = False
 
 
-class Method(Generic[OptionsT]):
+class Method[OptionsT: Options]:
     """An epoch is one pass over the batches per stage: ``enter(stage)``, then ``update`` per batch.
 
     Whatever a method keeps in its attributes is moved to the device, saved and restored with it.

@@ -1,6 +1,6 @@
 """CIA with localised, reweighted alignment (Wang et al., NeurIPS 2024, equations 8 and 9)."""
 
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal
 
 from torch import Tensor
 from torch_geometric.data import Data
@@ -35,11 +35,8 @@ class CIALRAOptions(LocalAlignmentOptions):
     label_scope: Literal["train", "all"] = label_scope_option()
 
 
-LocalOptionsT = TypeVar("LocalOptionsT", bound=LocalAlignmentOptions)
-
-
 @register_method
-class CIALRA(AligningMethod[LocalOptionsT]):
+class CIALRA[LocalOptionsT: LocalAlignmentOptions](AligningMethod[LocalOptionsT]):
     name = "CIA_LRA"
     options_type: ClassVar[type[LocalAlignmentOptions]] = CIALRAOptions
     levels = ("node",)

@@ -1,6 +1,6 @@
 """What EERM and EERM-CIA share: editors that make environments out of one graph (Wu et al., ICLR 2022)."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -24,10 +24,7 @@ class EditorOptions(Options):
     candidates: int = option(32, "Candidates per node on larger graphs.", ge=2, le=4096)
 
 
-EditorOptionsT = TypeVar("EditorOptionsT", bound=EditorOptions)
-
-
-class EditingMethod(Method[EditorOptionsT]):
+class EditingMethod[EditorOptionsT: EditorOptions](Method[EditorOptionsT]):
     """``task.train`` and every batch are the subgraph induced by the training nodes."""
 
     levels = ("node",)

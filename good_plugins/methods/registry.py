@@ -1,6 +1,6 @@
 """The registry of methods."""
 
-from typing import TypeVar, get_args
+from typing import get_args
 
 from ..data.catalog import HeldOutUse
 from ..errors import InputError
@@ -8,12 +8,11 @@ from ..naming import enter
 from ..options import Options
 from .base import Method
 
-MethodT = TypeVar("MethodT", bound=type[Method])
 METHODS: dict[str, type[Method]] = {}
 _CHOICES = {"levels": Method.levels, "kinds": Method.kinds, "held_out": get_args(HeldOutUse)}
 
 
-def register_method(method: MethodT) -> MethodT:
+def register_method[MethodT: type[Method]](method: MethodT) -> MethodT:
     """Makes a subclass of ``Method`` known as an ``ood_alg``, under its ``name`` or else the class's name."""
     if not (isinstance(method, type) and issubclass(method, Method)):
         raise InputError(f"@register_method goes on a subclass of good_plugins.Method, not on {method!r}.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import nn
 
@@ -13,11 +13,10 @@ from .encoder import Architecture, Encoder
 from .plain import PlainEncoder
 
 Backbone = Callable[[Architecture], nn.Module]
-BackboneT = TypeVar("BackboneT", bound=Backbone)
 BACKBONES: dict[str, Backbone] = {}
 
 
-def register_backbone(backbone: BackboneT) -> BackboneT:
+def register_backbone[BackboneT: Backbone](backbone: BackboneT) -> BackboneT:
     """Makes a class or a function known as a ``model_name``. It takes an ``Architecture`` and gives a module.
 
     That is an ``Encoder``, or a plain PyG model whose ``forward`` maps ``x`` and ``edge_index`` to [nodes, width].

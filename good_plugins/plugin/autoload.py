@@ -24,6 +24,9 @@ def watch_for_host() -> None:
 def prepare() -> None:
     """To be called before GOOD imports its datasets and models."""
     if mode() != "off":
+        from ..process import silence_torchscript_warning
+
+        silence_torchscript_warning()
         from ..host.compatibility import fix_imports
 
         fix_imports()

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 from scipy import stats
 
@@ -16,8 +15,6 @@ from .results import ALL_LABELS, LOGGED, OURS, STOCK_LOOP, Cell, Result, left_ou
 # A run has this setting only when it leaves the paper's form, whose name its row would otherwise bear alone.
 ALWAYS_SHOWN = ("align_on",)
 OTHER_ERM = "its ERM has another schedule or backbone"
-T = TypeVar("T")
-K = TypeVar("K", bound=Hashable)
 
 
 @dataclass
@@ -48,7 +45,7 @@ class Row:
         return self.metric.upper() in ("MAE", "RMSE")
 
 
-def grouped(items: list[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+def grouped[T, K: Hashable](items: list[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

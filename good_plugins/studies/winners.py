@@ -5,7 +5,7 @@ import re
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from filelock import FileLock
 
@@ -15,10 +15,8 @@ from ..config.stock import StockRun
 from ..config.writing import yaml_text
 from ..files import write_atomically
 
-T = TypeVar("T")
 
-
-def best_first(validated: Sequence[tuple[T, list[float]]], lower_is_better: bool) -> list[tuple[T, float]]:
+def best_first[T](validated: Sequence[tuple[T, list[float]]], lower_is_better: bool) -> list[tuple[T, float]]:
     """Each setting with the mean of its validation scores. Ties keep their order."""
     means = [(setting, statistics.fmean(scores)) for setting, scores in validated]
     return sorted(means, key=lambda each: round(each[1], 9), reverse=not lower_is_better)

@@ -34,7 +34,9 @@ def test_importing_good_registers_the_plugin_even_after_a_look_up():
     code = (
         "import importlib.util as u; u.find_spec('GOOD'); from GOOD import register as r; print(*r.ood_algs, *r.models)"
     )
-    assert {"CIA", "CIA_LRA", "CIA_LRA_PL", "EERM_CIA", "IDG", "PluginGAT"} <= set(python(code).stdout.split())
+    done = python(code)
+    assert {"CIA", "CIA_LRA", "CIA_LRA_PL", "EERM_CIA", "IDG", "PluginGAT"} <= set(done.stdout.split())
+    assert "torch.jit" not in done.stderr
 
 
 def test_the_switch_leaves_good_alone():
