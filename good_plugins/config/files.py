@@ -29,9 +29,17 @@ def as_flags(values: dict[str, Any]) -> Flags:
     return {name: list(map(str, value if isinstance(value, list) else [value])) for name, value in values.items()}
 
 
+class Parted(list[str]):
+    """A value split at its spaces, as a list needs it. An option of one value takes the ``whole``."""
+
+    def __init__(self, whole: str) -> None:
+        super().__init__(whole.split())
+        self.whole = whole
+
+
 def flag_words(name: str, text: str) -> list[str]:
-    """The words of ``NAME=VALUE`` in a sweep. Only paths and names may hold spaces; in a list they part the items."""
-    return [text] if name.endswith(("_root", "_dir", "_tag", "_file", "_from", "module")) else text.split()
+    """The words of ``NAME=VALUE`` in a sweep. Paths and names stay whole for GOOD's own parser too."""
+    return [text] if name.endswith(("_root", "_dir", "_tag", "_file", "_from", "module")) else Parted(text)
 
 
 def join_flags(flags: Flags) -> list[str]:

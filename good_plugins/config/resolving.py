@@ -23,7 +23,7 @@ from ..methods import METHODS
 from ..naming import fold, named
 from ..nn.backbones import BACKBONES, check_level, options_of
 from ..options import Options
-from .files import Flags, as_flags, parse_yaml, read_config
+from .files import Flags, Parted, as_flags, parse_yaml, read_config
 from .modules import load_modules
 from .run_config import SECTIONS, RunConfig
 from .schema import (
@@ -65,6 +65,8 @@ def _flag_value(schema: type[Options], name: str, words: list[str]) -> Any:
         return [parse_yaml(word) for word in words]
     if annotation is bool and not words:
         return True
+    if isinstance(words, Parted) and len(words) > 1:
+        return words.whole
     if len(words) != 1:
         raise InputError(f"--{name} takes one value, and got {len(words)}: {' '.join(words)}".rstrip(": "))
     return words[0]

@@ -121,6 +121,28 @@ def test_what_a_sweep_would_ignore_is_refused(grid, fixed, named):
         plan(config_path("ERM"), [grid], fixed, [1])
 
 
+WITH_TEXT = """
+from good_plugins import Options, option, register_method
+from good_plugins.methods import METHODS
+
+class TextOptions(Options):
+    formula: str = option("a")
+
+@register_method
+class WithText(METHODS["ERM"]):
+    options_type = TextOptions
+"""
+
+
+@pytest.mark.parametrize("flag", ["--set", "--grid"])
+def test_text_keeps_its_spaces_and_a_list_is_parted_at_them(flag, storage):
+    Path("with_text.py").write_text(WITH_TEXT)
+    sweep_of("ERM", "ood_alg=WithText", "--module", "with_text.py", flag, "formula=a  + b", "mile_stones=1 2")
+    (result,) = storage.rglob("result.json")
+    config = read_record(result.parent).config
+    assert (config["ood"]["formula"], config["train"]["mile_stones"]) == ("a  + b", [1, 2])
+
+
 def test_a_sweep_rebuilds_a_lost_record():
     record = train(run := small_run("ERM", exp_round=1))
     (run_dir(run) / "result.json").write_text("")
