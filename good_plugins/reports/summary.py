@@ -43,7 +43,8 @@ def _line(result: Result) -> dict[str, str]:
     values = {"format": _FORMAT} | {key: settings.pop(key) for key in _NAMING}
     facts = {key: getattr(result, key) for key in _OF_RESULT}
     facts |= {key: getattr(result.identity, key) for key in _OF_IDENTITY}
-    values |= {f"{_SCORE}{rule}.{key}": each for rule, at in result.selected.items() for key, each in at.items()}
+    for rule, at in result.selected.items():
+        values |= {f"{_SCORE}{rule}.{key}": int(each) if key == "epoch" else each for key, each in at.items()}
     values |= {key: value for key, value in facts.items() if value not in ("", (), {}) or key in ("round", "data")}
     values |= {(_OPTION if key in result.options else _SETTING) + key: value for key, value in settings.items()}
     return {key: _encoded(value) for key, value in values.items()}

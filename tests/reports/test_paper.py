@@ -84,6 +84,15 @@ def test_long_settings_leave_a_label_for_a_footnote_unless_they_tell_rows_apart(
     assert table.footnotes[table.measured[0].scores[0].notes[0]] == "with ood_param=0.01..10 penalty_start=1..5"
 
 
+def test_rewriting_a_summary_changes_no_earlier_line(tmp_path):
+    run = replace(results("CIA", [0.5])[0], selected={"val": {"epoch": 14, "val": 1.0, "test": 0.5}})
+    update_summary(path := tmp_path / "runs.csv", [run])
+    first = path.read_text()
+    update_summary(path, [])
+    assert path.read_text() == first
+    assert next(csv.DictReader(first.splitlines()))["at_val.epoch"] == "14"
+
+
 def test_a_summary_gives_back_every_value_and_a_new_winner_takes_the_place_of_the_old(tmp_path):
     path, entry = tmp_path / "runs.csv", Entry("CIA", "a protocol", "val", "", "", ("a note",))
     odd = {"a": AWKWARD, "b": "1e3", "c": "", "d": None, "e": [1, "x"], "f": 1.0, "g": "-x"}
