@@ -62,8 +62,10 @@ def mirror(archive):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     hub = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HUB_OFFLINE": "0", "HF_HOME": "hub"}
+    # The user's own timeouts, token and cache are meant for another hub.
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
     yield (
-        os.environ | hub | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1", "HF_HUB_DISABLE_TELEMETRY": "1"},
+        inherited | hub | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1", "HF_HUB_DISABLE_TELEMETRY": "1"},
         downloads,
     )
     server.shutdown()
